@@ -27,6 +27,23 @@ export interface Route {
   readonly scope: ScopeId | null;
 }
 
+/** By the name of each route's operation in OpenAPI and in the logs. */
+export const ROUTES = {
+  createPayment: { method: 'POST', path: '/payments', scope: 'write' },
+  getPayment: { method: 'GET', path: '/payments/{id}', scope: 'read' },
+  listPayments: { method: 'GET', path: '/payments', scope: 'read' },
+  capturePayment: { method: 'POST', path: '/payments/{id}/capture', scope: 'write' },
+  cancelPayment: { method: 'POST', path: '/payments/{id}/cancel', scope: 'write' },
+  redactPayment: { method: 'POST', path: '/payments/{id}/redact', scope: 'redact' },
+  createRefund: { method: 'POST', path: '/payments/{id}/refunds', scope: 'refund' },
+  listRefunds: { method: 'GET', path: '/payments/{id}/refunds', scope: 'read' },
+  listAllRefunds: { method: 'GET', path: '/refunds', scope: 'read' },
+  inspectKey: { method: 'GET', path: '/idempotency-key', scope: 'read' },
+  stripeWebhook: { method: 'POST', path: '/webhooks/stripe', scope: null },
+} as const satisfies Record<string, Route>;
+
+export type RouteName = keyof typeof ROUTES;
+
 export type StripeSecret = 'secretKey' | 'webhookSecret';
 
 export interface FunctionDefinition {
@@ -142,3 +159,6 @@ const DEFINITIONS = {
 export type FunctionName = keyof typeof DEFINITIONS;
 export const FUNCTIONS: Readonly<Record<FunctionName, FunctionDefinition>> = DEFINITIONS;
 export const FUNCTION_NAMES = Object.keys(FUNCTIONS) as FunctionName[];
+
+/** The function that serves a route. A function's own name gives that function. */
+export const functionOf = (name: RouteName | FunctionName): FunctionName => name;
