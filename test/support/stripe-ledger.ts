@@ -1,3 +1,5 @@
+import { book } from './stripe-balance.js';
+
 const counts = (refund) => refund.status !== 'failed' && refund.status !== 'canceled';
 const AUTHENTICATION_FAILURE = { code: 'payment_intent_authentication_failure', message: 'It failed.' };
 
@@ -6,6 +8,9 @@ export class StripeLedger {
   intents = [];
   refunds = [];
   disputes = [];
+  balanceTransactions = [];
+  /** Each time that money moved, before fees: `{ type, amount, currency, atMs, intentId, objectId }`. */
+  movements = [];
   byId = new Map();
   customers = new Set(['cus_1']);
   confirmationTokens = new Map();
@@ -30,6 +35,11 @@ export class StripeLedger {
     return refunds.reduce((sum, refund) => sum + refund.amount, 0);
   }
 
+  /** What moved from `fromMs` up to, but not including, `toMs`. */
+  movedBetween(fromMs, toMs) {
+    return this.movements.filter(({ atMs }) => atMs >= fromMs && atMs < toMs);
+  }
+
   newId(prefix) {
     this.#lastNumbers[prefix] = (this.#lastNumbers[prefix] ?? 0) + 1;
     return `${prefix}_${this.name}${String(this.#lastNumbers[prefix]).padStart(24, '0')}`;
@@ -49,26 +59,37 @@ export class StripeLedger {
       amount_received: status === 'succeeded' ? amount : 0,
       amount_capturable: status === 'requires_capture' ? amount : 0,
       metadata: {},
+      latest_charge: null,
       ...fields,
       livemode: this.livemode,
       client_secret: `${id}_secret_s3cr3t`,
     };
-    Object.defineProperties(intent, { refunds: { value: [] }, disputes: { value: [] } });
+    // These are for tests, and in no response. `confirms` has the status that each confirm found.
+    Object.defineProperties(intent, { refunds: { value: [] }, disputes: { value: [] }, confirms: { value: [] } });
     return this.#add(intent, atMs, [this.intents]);
   }
 
   /** Also how a test refunds from the dashboard. */
   addRefund(intent, fields, atMs = this.now()) {
     const own = { id: this.newId('re'), object: 'refund', payment_intent: intent.id, currency: intent.currency };
-    return this.#add({ status: 'succeeded', metadata: {}, ...fields, ...own }, atMs, [this.refunds, intent.refunds]);
+    const defaults = { status: 'succeeded', metadata: {}, charge: intent.latest_charge, balance_transaction: null };
+    return this.#add({ ...defaults, ...fields, ...own }, atMs, [this.refunds, intent.refunds]);
   }
 
   /** A chargeback. Close it with `setStatus(id, 'won')` or `'lost'`. */
   addDispute(intent, fields = {}, atMs = this.now()) {
-    const { id, currency, livemode, amount_received: amount } = intent;
-    const defaults = { status: 'needs_response', reason: 'fraudulent', amount, metadata: {} };
-    const own = { id: this.newId('du'), object: 'dispute', payment_intent: id, currency, livemode };
+    const { id, currency, livemode, amount_received: amount, latest_charge: charge } = intent;
+    const defaults = { status: 'needs_response', reason: 'fraudulent', amount, metadata: {}, balance_transactions: [] };
+    const own = { id: this.newId('du'), object: 'dispute', payment_intent: id, charge, currency, livemode };
     return this.#add({ ...defaults, ...fields, ...own }, atMs, [this.disputes, intent.disputes]);
+  }
+
+  /** Also how a test adds a payout or a fee, which belongs to no payment. */
+  addBalanceTransaction(fields, atMs = this.now()) {
+    const transaction = { id: this.newId('txn'), object: 'balance_transaction', exchange_rate: null, ...fields };
+    this.#place(transaction, atMs, [this.balanceTransactions]);
+    this.byId.set(transaction.id, transaction);
+    return transaction;
   }
 
   /** What Stripe.js gives a checkout page. It can be used once. */
@@ -87,6 +108,7 @@ export class StripeLedger {
   #add(object, atMs, lists) {
     this.#place(object, atMs, lists);
     this.byId.set(object.id, object);
+    book(this, object, atMs);
     this.onChange(object);
     return object;
   }
@@ -110,7 +132,7 @@ export class StripeLedger {
   }
 
   /** One page of a list, newest first. `from` and `to` are seconds, both included. */
-  page(list, { from, to, after, limit: askedLimit, customer }) {
+  page(list, { from, to, after, limit: askedLimit, matches = () => true }) {
     const limit = Math.min(askedLimit, this.largestPage);
     const end = this.#countBefore(list, { second: to, order: Infinity });
     const start = this.#countBefore(list, { second: from, order: -1 });
@@ -119,7 +141,7 @@ export class StripeLedger {
     while (--index >= start && data.length <= limit) {
       const object = list[index];
       // A test can hide an object from lists by changing its `created`.
-      if (object.created >= from && (!customer || object.customer === customer)) data.push(object);
+      if (object.created >= from && matches(object)) data.push(object);
     }
     return { object: 'list', data: data.slice(0, limit), has_more: data.length > limit };
   }
@@ -136,7 +158,8 @@ export class StripeLedger {
     } else if (status === 'failed') {
       object.failure_reason = 'expired_or_canceled_card';
     }
-    this.onChange(Object.assign(object, fields));
+    book(this, Object.assign(object, fields), this.now());
+    this.onChange(object);
     return object;
   }
 
@@ -149,17 +172,17 @@ export class StripeLedger {
   }
 
   /** Also how a test captures from the dashboard. What is not captured is released. */
-  capture(id, amount = this.byId.get(id).amount) {
-    return this.setStatus(id, 'succeeded', { amount_received: amount });
+  capture(id, amount = this.byId.get(id).amount, fields = {}) {
+    return this.setStatus(id, 'succeeded', { amount_received: amount, ...fields });
   }
 
-  /** Also how a test cancels from the dashboard. */
+  /** Also how a test cancels from the dashboard. It clears `last_payment_error`. */
   cancel(id, reason = null) {
     return this.setStatus(id, 'canceled', { cancellation_reason: reason, canceled_at: Math.floor(this.now() / 1000) });
   }
 
   /** What Stripe does to an authorization that is not captured within seven days. */
   expireAuthorization(id) {
-    return this.cancel(id, 'automatic');
+    return this.cancel(id, 'expired');
   }
 }
