@@ -42,7 +42,11 @@ export const awsResponse = (body) => ({
 
 /** What all parts share. One DynamoDB Local serves them all, because it is slow until Java has compiled it. */
 export async function startShared() {
-  return { dynamoDBLocal: await startDynamoDBLocal(), certificate: createCertificate() };
+  const endpoint = process.env.TEST_DYNAMODB_URL;
+  return {
+    dynamoDBLocal: endpoint ? { endpoint, stop() {} } : await startDynamoDBLocal(),
+    certificate: createCertificate(),
+  };
 }
 
 /** An empty database, an empty Stripe account and the secrets, each behind TLS and outside the measured process. */

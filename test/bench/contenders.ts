@@ -5,6 +5,7 @@ import { bundleFunctions } from '../../lib/tools/build/function-bundles.js';
 export const OURS = 'Ours';
 export const PEER = 'Powertools as CDK bundles it';
 export const TUNED_PEER = 'Powertools tuned as we are';
+export const TWO_CALL_PEER = 'Tuned, and it creates, saves and confirms';
 
 const sourceOf = (name) => packagePath(`test/bench/handlers/${name}.ts`);
 // Inside the checkout, so that a bundle without the SDK finds it in node_modules, as it would in Lambda's runtime.
@@ -38,6 +39,7 @@ export const paymentContenders = async () => ({
   [OURS]: deployed('createPayment'),
   [PEER]: await asCdkBundles('peer-payment'),
   [TUNED_PEER]: await tuned('peer-payment'),
+  [TWO_CALL_PEER]: await tuned('peer-payment', { TWO_CALLS: 'true' }),
 });
 
 export const middlewareContenders = async () => ({

@@ -7,7 +7,7 @@ import { DELAYS } from './backend.js';
 import { capacityOf } from './capacity-units.js';
 import { deployed, folderOf } from './contenders.js';
 import { newPayments, paymentEvent, times, webhookEvent } from './events.js';
-import { withInstance } from './instance.js';
+import { MB_FOR_ONE_CPU, withInstance } from './instance.js';
 import { median, printTable, rounded } from './statistics.js';
 
 // Dollars for a million of each, from the on-demand list prices of us-east-1. Lambda runs on Arm.
@@ -24,7 +24,6 @@ const PRICE = {
 const MONTHLY = { alarmMetrics: 14 * 0.1, secrets: 2 * 0.4, lagMetric: 0.3 };
 const ACCESS_LOG_BYTES = 190;
 const CARD_NETWORK_MS = 500;
-const MB_FOR_ONE_CPU = 1769;
 const MONTH_SECONDS = 30 * 86400;
 
 const dollars = (amount) => amount.toFixed(2);

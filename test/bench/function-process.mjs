@@ -19,6 +19,7 @@ async function run({ events, timeoutMs = 20_000, idleMs = 0 }) {
     if (!handler) {
       ({ handler } = await import(bundleUrl));
       loadCpuMs = cpuMsSoFar() - cpuBeforeMs;
+      process.getBuiltinModule('fs').writeSync(4, 'loaded');
     }
     const context = { awsRequestId: '8f2c1b7e-5d3a-4c69-9e10-7a4b6d2f0c85', functionName: 'bench' };
     response = await handler(event, { ...context, getRemainingTimeInMillis: () => deadlineMs - Date.now() });

@@ -4,19 +4,19 @@ import { parseArgs } from 'node:util';
 import { buildAll } from '../../lib/tools/build/build.js';
 import { deployedNode } from '../support/deployed-node.js';
 import { startBackend, startShared } from './backend.js';
-import { middlewareContenders, PEER, paymentContenders, TUNED_PEER } from './contenders.js';
+import { middlewareContenders, PEER, paymentContenders, TUNED_PEER, TWO_CALL_PEER } from './contenders.js';
 import { cost, idleCost } from './cost.js';
 import { memory } from './memory.js';
 import { profile } from './profile.js';
 import { reconciler } from './reconciler.js';
 import { routes } from './routes.js';
 import { runner } from './runner.js';
+import { SERVERS, servers } from './servers.js';
 import { compare } from './side-by-side.js';
 import { sizes } from './sizes.js';
 import { sockets } from './sockets.js';
 import { sqs } from './sqs.js';
 import { printTable } from './statistics.js';
-import { stores } from './stores.js';
 
 const FULL = { coldRuns: 21, warmUp: 1000, rounds: 9, batch: 100 };
 const QUICK = { coldRuns: 7, warmUp: 400, rounds: 7, batch: 50 };
@@ -27,7 +27,7 @@ const PARTS = {
   payment,
   middleware: async (backend) => compare('The middleware and one write', await middlewareContenders(), backend, QUICK),
   sqs,
-  stores,
+  servers,
   routes,
   reconciler: async (backend) =>
     printTable('The reconciler', [await reconciler(backend, 500), await runPart(reconciler, 5000)]),
@@ -40,9 +40,11 @@ const PARTS = {
 };
 
 const { values, positionals } = parseArgs({ options: { quick: { type: 'boolean' } }, allowPositionals: true });
-const unknown = positionals.find((name) => !Object.hasOwn(PARTS, name));
+const oneServer = Object.keys(SERVERS).map((name) => [name, (backend) => servers(backend, [name], ['1 KB'])]);
+const NAMED = { ...PARTS, ...Object.fromEntries(oneServer) };
+const unknown = positionals.find((name) => !Object.hasOwn(NAMED, name));
 if (unknown) {
-  console.error(`There is no part "${unknown}". The parts are ${Object.keys(PARTS).join(', ')}.`);
+  console.error(`There is no part "${unknown}". The parts are ${Object.keys(NAMED).join(', ')}.`);
   process.exit(2);
 }
 
@@ -59,8 +61,13 @@ async function runQuick() {
   const ratios = {
     coldPayment: ratioOf(PEER, 'cold'),
     coldPaymentTuned: ratioOf(TUNED_PEER, 'cold'),
+    coldPaymentThrottled: ratioOf(TUNED_PEER, 'coldThrottled'),
+    coldPaymentAllThrottled: ratioOf(TUNED_PEER, 'coldAllThrottled'),
+    coldPaymentTwoCalls: ratioOf(TWO_CALL_PEER, 'cold'),
+    warmPaymentTwoCalls: ratioOf(TWO_CALL_PEER, 'warm'),
     newPaymentCpuTuned: ratioOf(TUNED_PEER, 'newCpu'),
-    sqsBatch: await runPart(sqs, 3),
+    ...(await runPart(sqs, 3)),
+    ...(await runPart(servers, ['expressPostgres', 'expressRedis'], ['1 KB'])),
   };
   console.log(`\n${JSON.stringify(ratios)}`);
 }
@@ -69,7 +76,7 @@ try {
   const version = execFileSync(deployedNode(), ['--version'], { encoding: 'utf8' }).trim();
   console.log(`Node ${version}, ${cpus().length} cores, ${process.arch}. Medians, with quartiles.`);
   if (values.quick) await runQuick();
-  else for (const name of positionals.length > 0 ? positionals : Object.keys(PARTS)) await runPart(PARTS[name]);
+  else for (const name of positionals.length > 0 ? positionals : Object.keys(PARTS)) await runPart(NAMED[name]);
 } finally {
   await shared.dynamoDBLocal.stop();
 }

@@ -9,6 +9,9 @@ const MORE_THAN_CACHED = 300;
 
 const MEASURES = {
   cold: 'Cold, ms',
+  coldThrottled: 'Cold, with the handler throttled, ms',
+  coldAllThrottled: 'Cold, with loading throttled too, ms',
+  coldCpu: 'Cold, CPU ms',
   coldReplay: 'Cold replay, ms',
   warm: 'Warm, ms',
   newCpu: 'Warm, CPU ms',
@@ -77,9 +80,16 @@ async function measureWarm(entries, backend, { warmUp, rounds, batch }) {
 async function measureCold(entries, backend, { coldRuns }) {
   for (const entry of inTurn(entries, coldRuns)) {
     const events = newPayments(1);
-    for (const measure of ['cold', 'coldReplay']) {
-      const { latenciesMs } = await withInstance(entry.contender, backend, (instance) => instance.run(events));
+    const runs = {
+      cold: (instance) => instance.run(events),
+      coldReplay: (instance) => instance.run(events),
+      coldThrottled: (instance) => instance.runThrottled(newPayments(1), 'loaded'),
+      coldAllThrottled: (instance) => instance.runThrottled(newPayments(1), 'start'),
+    };
+    for (const [measure, run] of Object.entries(runs)) {
+      const { latenciesMs, cpuMs } = await withInstance(entry.contender, backend, run);
       entry[measure].push(...latenciesMs);
+      if (measure === 'cold') entry.coldCpu.push(cpuMs);
     }
   }
 }

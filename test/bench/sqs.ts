@@ -7,7 +7,7 @@ import { PAYMENT, times } from './events.js';
 import { withInstance } from './instance.js';
 import { inTurn, median, printTable, rounded, spread } from './statistics.js';
 
-const RECORDS = 1000;
+const [RECORDS, FEW_RECORDS, SMALL_BATCHES] = [1000, 10, 50];
 
 const recordOf = (orderId) => ({
   messageId: randomUUID(),
@@ -22,10 +22,13 @@ const recordOf = (orderId) => ({
 
 const batchOf = (count) => [{ Records: times(count, () => recordOf(randomUUID())) }];
 
-/** Prints one table, and returns the faster peer's time for a batch divided by ours. */
+const writesIn = (body) => JSON.parse(body).Statements ?? [body];
+const acceptAll = (_request, body) => awsResponse({ Responses: writesIn(body).map(() => ({})) });
+
+/** Prints one table, and returns the faster peer's figures divided by ours. */
 export async function sqs(backend, rounds = 7) {
   // DynamoDB Local cannot take 50 calls at once in 5 ms each. Every record is new, so a stand-in can accept each write.
-  const dynamoDB = Object.assign(await startRemote(backend.certificate, () => awsResponse({})), DELAYS.dynamoDB);
+  const dynamoDB = Object.assign(await startRemote(backend.certificate, acceptAll), DELAYS.dynamoDB);
   const environment = { ...backend.environment, AWS_ENDPOINT_URL_DYNAMODB: dynamoDB.url };
   const contenders = {
     [OURS]: await tuned('our-queue'),
@@ -36,13 +39,15 @@ export async function sqs(backend, rounds = 7) {
   const entries = Object.entries(contenders).map(([name, contender]) => ({ name, contender, runs: [] }));
   for (const { contender, runs } of inTurn(entries, rounds)) {
     await withInstance(contender, { environment }, async (instance) => {
-      const loaded = await instance.run(batchOf(1));
+      await instance.run(batchOf(1));
       await instance.run(batchOf(RECORDS));
       dynamoDB.calls = [];
       const { latenciesMs, cpuMs, peakMb } = await instance.run(batchOf(RECORDS));
-      assert.equal(dynamoDB.calls.length, 2 * RECORDS);
+      const { calls } = dynamoDB;
       dynamoDB.calls = undefined;
-      runs.push({ ms: latenciesMs[0], cpuMs, peakMb, addedMb: peakMb - loaded.residentMb });
+      assert.equal(calls.flatMap(({ body }) => writesIn(body)).length, 2 * RECORDS);
+      const small = await instance.run(times(SMALL_BATCHES, () => batchOf(FEW_RECORDS)).flat());
+      runs.push({ ms: latenciesMs[0], cpuMs, peakMb, calls: calls.length, smallCpuMs: small.cpuMs });
     });
   }
   dynamoDB.stop();
@@ -53,9 +58,13 @@ export async function sqs(backend, rounds = 7) {
     'Batch, ms': spread(valuesOf(entry, 'ms')),
     'CPU ms': rounded(median(valuesOf(entry, 'cpuMs'))),
     'Peak resident MB': rounded(median(valuesOf(entry, 'peakMb'))),
-    'Of that, for the batch': rounded(median(valuesOf(entry, 'addedMb'))),
+    Calls: median(valuesOf(entry, 'calls')),
+    [`CPU ms for ${FEW_RECORDS} records`]: rounded(median(valuesOf(entry, 'smallCpuMs'))),
   }));
   printTable(`A queue's batch of ${RECORDS} records`, rows);
-  const [ours, ...peers] = entries.map((entry) => median(valuesOf(entry, 'ms')));
-  return rounded(Math.min(...peers) / ours);
+  function ratioOf(measure) {
+    const [ours, ...peers] = entries.map((entry) => median(valuesOf(entry, measure)));
+    return rounded(Math.min(...peers) / ours);
+  }
+  return { sqsBatch: ratioOf('ms'), sqsSmallBatchCpu: ratioOf('smallCpuMs') };
 }

@@ -2,12 +2,11 @@ import { getRequestListener } from '@hono/node-server';
 import express from 'express';
 import { Hono } from 'hono';
 import { idempotency as forExpress } from '../../../lib/idempotency/adapters/express/index.js';
-import { withIdempotency } from '../../../lib/idempotency/adapters/fetch/index.js';
 import { idempotency as forHono } from '../../../lib/idempotency/adapters/hono/index.js';
 import { store } from './our-stores.js';
 import { serving } from './serve.js';
 
-const options = { store, tenant: () => 'shop' };
+const options = { name: 'orders', store, tenant: () => 'shop' };
 
 const APPS = {
   express: () =>
@@ -18,10 +17,6 @@ const APPS = {
     getRequestListener(
       new Hono().post('/orders', forHono(options), async (c) => c.json(await c.req.json(), 201)).fetch,
     ),
-  fetch: () =>
-    getRequestListener(
-      withIdempotency(async (request) => Response.json(await request.json(), { status: 201 }), options),
-    ),
 };
 
-export const handler = serving(APPS[process.env.APP]());
+export const handler = serving(await APPS[process.env.APP]());

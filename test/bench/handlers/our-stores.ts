@@ -1,7 +1,5 @@
-import { randomBytes } from 'node:crypto';
 import pg from 'pg';
 import { createClient } from 'redis';
-import { dynamoDBStore, encryptedStore } from '../../../lib/idempotency/index.js';
 import { postgresStore } from '../../../lib/idempotency/stores/postgres/index.js';
 import { redisStore } from '../../../lib/idempotency/stores/redis/index.js';
 
@@ -9,8 +7,6 @@ const { STORE, STORE_URL: url } = process.env;
 
 const STORES = {
   redis: async () => redisStore(await createClient({ url }).connect()),
-  encrypted: async () => encryptedStore(await STORES.redis(), { keys: [randomBytes(32)] }),
-  dynamoDB: async () => dynamoDBStore(),
   async postgres() {
     const store = postgresStore(new pg.Pool({ connectionString: url }));
     await store.createTable();

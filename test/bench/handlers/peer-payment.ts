@@ -8,7 +8,7 @@ import { clientOptions } from './peer-client.js';
 import { documents, powertoolsIdempotency } from './peer-middleware.js';
 
 // The least that a payment endpoint on Powertools does: validate, read the secret, charge, record and log.
-const { STRIPE_SECRET_KEY_ID, STRIPE_API_URL, PAYMENTS_TABLE_NAME } = process.env;
+const { STRIPE_SECRET_KEY_ID, STRIPE_API_URL, PAYMENTS_TABLE_NAME, TWO_CALLS } = process.env;
 const secrets = new SecretsProvider({ clientConfig: clientOptions() });
 const { hostname: host, port } = new URL(STRIPE_API_URL);
 let stripe;
@@ -24,15 +24,23 @@ const schema = v.strictObject({
 async function createPayment(event) {
   const { paymentMethod, ...order } = v.parse(schema, JSON.parse(event.body));
   stripe ??= new Stripe(await secrets.get(STRIPE_SECRET_KEY_ID), { host, port, telemetry: false });
-  const confirmation = { confirm: true, automatic_payment_methods: { enabled: true, allow_redirects: 'never' } };
-  const intent = await stripe.v1.paymentIntents.create(
-    { ...order, ...confirmation, payment_method: paymentMethod },
-    { idempotencyKey: event.headers['idempotency-key'] },
-  );
-  const id = `pay_${randomUUID()}`;
-  const createdAt = new Date().toISOString();
-  const payment = { id, ...order, paymentMethod, status: intent.status, providerId: intent.id, createdAt };
-  await documents.send(new PutCommand({ TableName: PAYMENTS_TABLE_NAME, Item: { pk: id, sk: id, ...payment } }));
+  const [id, createdAt] = [`pay_${randomUUID()}`, new Date().toISOString()];
+  async function record({ id: providerId, status }) {
+    const payment = { id, ...order, paymentMethod, status, providerId, createdAt };
+    await documents.send(new PutCommand({ TableName: PAYMENTS_TABLE_NAME, Item: { pk: id, sk: id, ...payment } }));
+    return payment;
+  }
+
+  const idempotencyKey = event.headers['idempotency-key'];
+  const intents = stripe.v1.paymentIntents;
+  const method = { payment_method: paymentMethod };
+  const fields = { ...order, automatic_payment_methods: { enabled: true, allow_redirects: 'never' } };
+  let intent = await intents.create(TWO_CALLS ? fields : { ...fields, ...method, confirm: true }, { idempotencyKey });
+  if (TWO_CALLS) {
+    await record(intent);
+    intent = await intents.confirm(intent.id, method, { idempotencyKey: `${idempotencyKey}-confirm` });
+  }
+  const payment = await record(intent);
   const headers = { 'Content-Type': 'application/json', Location: `/payments/${id}` };
   return { statusCode: 201, headers, body: JSON.stringify(payment) };
 }
