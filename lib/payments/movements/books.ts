@@ -1,0 +1,105 @@
+import type { Item } from '../../shared/database.js';
+import { ALL_TIME, type DateRange } from '../../shared/date-range.js';
+import { hexTime } from '../../shared/ids.js';
+import type { Services } from '../operations/services.js';
+import { membersOf } from '../store/items.js';
+import { ifVersionIs } from '../store/payments-table.js';
+import { CHECK_INDEX } from '../store/tables.js';
+import { isLate, LATE_AFTER_MS, latePartitionOf, movementsIn, queueOf } from './journal.js';
+import type { Movement } from './movement.js';
+
+/** The longest time between a write's planning and its showing in an index. It is above a function's timeout. */
+const WRITE_SHOWS_WITHIN_MS = 30_000;
+const INDEX_LAG_MS = 1000;
+// Keeps a closing within an item's size. The others go to the next period.
+const MOST_RECENT_IDS = 5000;
+
+/** How long after its end a period can be closed. By then, only a late movement can still be added to it. */
+export const CLOSES_AFTER_MS = LATE_AFTER_MS + WRITE_SHOWS_WITHIN_MS;
+
+/** Says which late movements the time before `untilMs` holds, for ever. */
+interface Closing {
+  readonly untilMs: number;
+  /** It holds all that were recorded before this. */
+  readonly recordedBeforeMs: number;
+  /** Later writes may have been under way, so it names those that it holds. */
+  readonly recentIds: readonly string[];
+}
+
+/** `atMs` is when the money moved. If that period was closed before we knew, it is when we recorded the movement. */
+export type BookedMovement = Movement & { readonly atMs: number };
+
+/** The movements of all tenants by period. A period that was closed gives the same ones every time. */
+export class Books {
+  private constructor(
+    private readonly services: Services,
+    private readonly closings: readonly Closing[],
+  ) {}
+
+  /** Closes all time before `untilMs` first, which must be at least `CLOSES_AFTER_MS` ago. */
+  static async open(services: Services, untilMs = 0): Promise<Books> {
+    const { table, deadline } = services;
+    const pk = `closings#${table.mode}`;
+    const books = new Books(services, (await table.getPartition(pk, '', deadline)).map(membersOf<Closing>));
+    if (untilMs <= (books.closings.at(-1)?.untilMs ?? 0)) return books;
+
+    const recordedBeforeMs = Date.now() - WRITE_SHOWS_WITHIN_MS;
+    const recentIds: string[] = [];
+    for await (const { id, movedAtMs } of books.recordedLate({ ...ALL_TIME, fromMs: recordedBeforeMs })) {
+      if (movedAtMs < untilMs && recentIds.push(id) === MOST_RECENT_IDS) break;
+    }
+    // Closings are numbered, so of two at once one fails and starts again.
+    const closing = { pk, sk: hexTime(books.closings.length), untilMs, recordedBeforeMs, recentIds };
+    await table.database.write([table.put(closing, ifVersionIs(undefined))], deadline);
+    if (recentIds.length > 0) await deadline.sleep(INDEX_LAG_MS);
+    return Books.open(services, untilMs);
+  }
+
+  /** Reads only this range's items, one page at a time. */
+  async *movementsIn(range: DateRange): AsyncGenerator<BookedMovement> {
+    const { table, deployment, deadline } = this.services;
+    const shards = await deployment.highestShards(deadline);
+    for (let shard = 0; shard < shards; shard++) {
+      for await (const movement of this.read(CHECK_INDEX, `${table.mode}#${queueOf(shard)}`, range)) {
+        if (!this.missedItsPeriod(movement)) yield { ...movement, atMs: movement.movedAtMs };
+      }
+    }
+    for await (const movement of this.recordedLate(range)) {
+      if (this.missedItsPeriod(movement)) yield { ...movement, atMs: movement.recordedAtMs };
+    }
+  }
+
+  private missedItsPeriod(movement: Movement): boolean {
+    const closing = isLate(movement) && this.closings.find(({ untilMs }) => movement.movedAtMs < untilMs);
+    return closing
+      ? movement.recordedAtMs >= closing.recordedBeforeMs && !closing.recentIds.includes(movement.id)
+      : false;
+  }
+
+  private recordedLate(range: DateRange): AsyncGenerator<Movement> {
+    return this.read({ partitionKey: 'pk', sortKey: 'sk' }, latePartitionOf(this.services.table), range);
+  }
+
+  private async *read(
+    index: { name?: string; partitionKey: string; sortKey: string },
+    partition: string,
+    { fromMs, toMs }: DateRange,
+  ): AsyncGenerator<Movement> {
+    if (fromMs >= toMs) return;
+    const { table, deadline } = this.services;
+    const input = {
+      TableName: table.tableName,
+      IndexName: index.name,
+      KeyConditionExpression: `${index.partitionKey} = :partition AND ${index.sortKey} BETWEEN :from AND :to`,
+      // A sort key starts with its time, and `~` sorts after whatever follows that.
+      ExpressionAttributeValues: { ':partition': partition, ':from': hexTime(fromMs), ':to': `${hexTime(toMs - 1)}~` },
+      ConsistentRead: index.name === undefined,
+    };
+    let startKey: Item | undefined;
+    do {
+      const page = await table.database.query({ ...input, ExclusiveStartKey: startKey }, deadline);
+      yield* page.items.flatMap(movementsIn);
+      startKey = page.lastKey;
+    } while (startKey);
+  }
+}
