@@ -16,8 +16,10 @@ export default defineConfig({
     env: { AWS_EC2_METADATA_DISABLED: 'true', AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' },
     coverage: { include: ['lib/**/*.ts'], reporter: ['text', 'html'] },
     projects: [
-      project('library', '{library,simulation}', ['database']),
-      project('service', '{service,format,infra,caller,operator}', ['build', 'database', 'template']),
+      project('library', 'library', ['database']),
+      project('service', '{service,infra,caller,operator}', ['build', 'database', 'template']),
+      project('simulation', 'simulation', ['database']),
+      project('format', 'format', ['build', 'database', 'template']),
       project('servers', 'servers', ['build', 'database']),
       project('deployed', 'deployed', ['build', 'database', 'template']),
       project('browser', 'browser', ['build', 'database', 'template']),
