@@ -2,7 +2,7 @@ import { toJsonSchemaDefs } from '@valibot/to-json-schema';
 import type { GenericSchema } from 'valibot';
 import { REPLAYED_HEADER } from '../../idempotency/internal.js';
 import { captureRequestSchema, paymentRequestSchema, refundRequestSchema } from '../../payments/index.js';
-import { FUNCTIONS, type FunctionName, type Route, SCOPES } from './definition.js';
+import { ROUTES, type RouteName, SCOPES } from './definition.js';
 import type { NewCaptureJson, NewPaymentJson, NewRefundJson } from './json-types.js';
 import { jsonOf, OPERATIONS, type OperationDetails, ref, text } from './operations.js';
 import { PROBLEMS, type ProblemCode } from './responses.js';
@@ -61,7 +61,7 @@ function responsesOf({ success: [successStatus, schema], problems }: OperationDe
 export function openApiDocument(): object {
   const paths: Record<string, object> = {};
   for (const [name, details] of Object.entries(OPERATIONS)) {
-    const { path, method, scope } = FUNCTIONS[name as FunctionName].route as Route;
+    const { path, method, scope } = ROUTES[name as RouteName];
     const { summary, parameters, requestBody } = details;
     const security = scope ? [{ iam: [] }, { jwt: [SCOPES[scope]] }] : [];
     const operation = {

@@ -1,5 +1,5 @@
 import { KEY_HEADER } from '../../shared/key-header.js';
-import type { FunctionName } from './definition.js';
+import type { RouteName } from './definition.js';
 import type { ProblemCode } from './responses.js';
 
 // Each route as the OpenAPI document describes it.
@@ -47,7 +47,7 @@ export interface OperationDetails {
   readonly problems: readonly ProblemCode[];
 }
 
-export const OPERATIONS: Record<Exclude<FunctionName, 'reconcile'>, OperationDetails> = {
+export const OPERATIONS: Record<RouteName, OperationDetails> = {
   createPayment: {
     summary: 'Take a payment. A 201 does not mean paid: read `status`.',
     parameters: [KEY],

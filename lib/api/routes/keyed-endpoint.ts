@@ -7,7 +7,7 @@ import {
   queryOf,
 } from '../../idempotency/internal.js';
 import { type MoneyRecord, type Outcome, type Plan, quoted, refused, type Validated } from '../../payments/index.js';
-import type { FunctionName } from '../contract/definition.js';
+import type { RouteName } from '../contract/definition.js';
 import { problem } from '../contract/responses.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type ApiEvent, type Endpoint, type TenantCall, tenantEndpoint } from './endpoint.js';
@@ -19,7 +19,7 @@ export interface KeyedCall<Request> extends TenantCall {
 }
 
 export interface KeyedRoute<Request, Entry extends MoneyRecord> {
-  readonly name: FunctionName;
+  readonly name: RouteName;
   readonly bodyIsOptional: boolean;
   validate(body: unknown): Validated<Request>;
   /** What to save with the key when its operation starts. */

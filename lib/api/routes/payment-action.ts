@@ -9,7 +9,7 @@ import {
   type Validated,
   withoutWrites,
 } from '../../payments/index.js';
-import type { FunctionName } from '../contract/definition.js';
+import type { RouteName } from '../contract/definition.js';
 import { json } from '../contract/responses.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Endpoint, paymentInPath } from './endpoint.js';
@@ -17,7 +17,7 @@ import { keyedEndpoint } from './keyed-endpoint.js';
 import { listedPayment } from './views.js';
 
 export interface PaymentAction<Request> {
-  readonly name: FunctionName;
+  readonly name: RouteName;
   validate(body: unknown): Validated<Request>;
   act(services: Services, operation: Operation, payment: Address, request: Request): Promise<Plan<Outcome<Payment>>>;
 }
