@@ -15,5 +15,6 @@ export { type HttpResponse, type ProblemFacts, problemResponse } from './http/pr
 export { textOf } from './http/request.js';
 export { statusOf } from './http/response.js';
 export type { Operation } from './stores/dynamodb/defaults.js';
+export { dynamoDBStore } from './stores/dynamodb/dynamodb-store.js';
 export { keyStatusOfItem, readKey } from './stores/dynamodb/key-status.js';
 export { KEY_TABLE, KEY_TABLE_ACTIONS, KEY_TABLE_VARIABLE } from './stores/dynamodb/key-table.js';

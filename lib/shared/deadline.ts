@@ -68,6 +68,6 @@ export class Deadline {
   }
 }
 
-function outOfTime(): Error {
+export function outOfTime(): Error {
   return Object.assign(new Error('The call ran out of time.'), { name: 'DeadlineError' });
 }

@@ -1,19 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import type { Deadline } from '../../shared/deadline.js';
-import { newOperationId } from '../../shared/ids.js';
+import { derivedId, newOperationId } from '../../shared/ids.js';
 import { type Decision, decide } from './decide.js';
 import type { Settings } from './protocol.js';
 import { FORMAT, type KeyRecord, type NewRecord, outcomeIsUnknown, type RecordContent } from './record.js';
 import { type KeyedRequest, ownerPrefixOf } from './request.js';
-import type { ConditionFailed, Expectation, Snapshot } from './store.js';
+import { type ConditionFailed, type Expectation, type Snapshot, type Store, WRITTEN, type Written } from './store.js';
 import { STORE_CALL_LIMIT_MS } from './times.js';
 import { type Problem, problem, type Replay, replay } from './verdict.js';
-
-/** The request may run. With `writesOnly`, its response has been committed instead. */
-export interface Acquired {
-  readonly kind: 'acquired';
-  readonly record: RecordContent;
-}
 
 export interface Bid<Write> {
   /** The record to write, over nothing or over that of an attempt that has ended. */
@@ -27,7 +21,7 @@ export async function acquire<Write>(
   request: KeyedRequest,
   bid: Bid<Write>,
   deadline: Deadline,
-): Promise<Acquired | ConditionFailed | Replay | Problem> {
+): Promise<Written | ConditionFailed | Replay | Problem> {
   const { store, waitMs } = settings;
   const waitEndsAtMs = Date.now() + Math.min(waitMs, deadline.remainingMs / 2);
   const limit = deadline.within(waitMs + STORE_CALL_LIMIT_MS);
@@ -45,12 +39,9 @@ export async function acquire<Write>(
     const predecessor = decision.kind === 'takeOver' ? decision.record : undefined;
     const record = bid.recordAfter(predecessor);
     const result = await store.put(record, expectationOf(predecessor), bid.writes, limit);
-    if (result.kind === 'written') return { kind: 'acquired', record };
-    if (result.kind === 'conditionFailed') return result;
+    if (result.kind !== 'taken') return result;
     // A driver resends a write whose reply was lost, and the resend then meets the first one's record.
-    if (result.record?.owner === record.owner && result.record.response === record.response) {
-      return { kind: 'acquired', record: result.record };
-    }
+    if (result.record?.owner === record.owner && result.record.response === record.response) return WRITTEN;
     snapshot = result;
   }
 }
@@ -76,25 +67,25 @@ export function verdictOf<Write>(
       cache?.add(decision.record, Date.now() + decision.record.expiresAtMs - nowMs);
       return replay(decision.record, decision.response);
     case 'inProgress':
-      return problem('inUse', decision.record);
+      return problem('idempotency_key_in_use', decision.record);
     case 'mismatch':
-      return problem('reused', decision.record);
+      return problem('idempotency_key_reused', decision.record);
     case 'unknown':
-      return problem('outcomeUnknown', decision.record);
+      return problem('idempotency_outcome_unknown', decision.record);
     case 'notStored':
-      return problem('notStored', decision.record);
+      return problem('idempotency_result_not_stored', decision.record);
     case 'keyExpired':
-      return problem('expired', undefined);
+      return problem('idempotency_key_expired', undefined);
     case 'keyFromFuture':
-      return problem('invalidKey', undefined, {
+      return problem('idempotency_key_invalid', undefined, {
         detail: "The time in this idempotency key is days in the future. Correct the sending machine's clock.",
       });
   }
 }
 
-/** The record of a new operation. */
-export function firstRecord(request: KeyedRequest): RecordContent {
-  const { id, fingerprint, subject, execution, firstCheckpoints } = request;
+/** The record of a new operation. Where the store may lose it, the same request gets the same `operationId` again. */
+export function firstRecord(request: KeyedRequest, { mayLoseWrites }: Pick<Store, 'mayLoseWrites'>): RecordContent {
+  const { id, fingerprint, subject, execution } = request;
   const nowMs = Date.now();
   return {
     id,
@@ -104,17 +95,18 @@ export function firstRecord(request: KeyedRequest): RecordContent {
     state: 'running',
     owner: execution ? ownerPrefixOf(execution) + randomUUID() : randomUUID(),
     revision: 1,
-    operationId: newOperationId(nowMs),
+    operationId: mayLoseWrites ? derivedId(id, fingerprint) : newOperationId(nowMs),
     startedAtMs: nowMs,
     attempt: 1,
     mayHaveRun: false,
-    checkpoints: firstCheckpoints && JSON.stringify(firstCheckpoints),
   };
 }
 
-/** The same operation, with all that it has saved, under a new owner. */
+/** The same operation, with all that it has saved, under a new owner. It keeps all that its step keys come from. */
 export const successorOf = (predecessor: RecordContent, own: RecordContent): RecordContent => ({
   ...own,
+  format: Math.max(predecessor.format, 2),
+  fingerprint: predecessor.format < 3 ? own.fingerprint : predecessor.fingerprint,
   operationId: predecessor.operationId,
   startedAtMs: predecessor.startedAtMs,
   attempt: predecessor.attempt + 1,

@@ -1,11 +1,12 @@
 import type { Deadline } from '../../shared/deadline.js';
 import type { Claim, Release } from './claim.js';
 import { isPermanent } from './errors.js';
-import type { Operation, Outcome, OutcomeReport } from './operation.js';
+import type { Operation, OutcomeReport } from './operation.js';
 import { NOT_STORED } from './record.js';
 import type { RunningOperation } from './running-operation.js';
+import { stepsOf } from './steps.js';
 import { lastCall, RELEASE_RESERVE_MS, RESPONSE_RESERVE_MS } from './times.js';
-import { type Fresh, type Problem, problem, type Replay, type Verdict } from './verdict.js';
+import { type Fresh, type Problem, problem, type Replay, reportOf, type Verdict } from './verdict.js';
 
 /** How an adapter's results bear on their key. */
 export interface ResultRules<Result> {
@@ -17,8 +18,6 @@ export interface ResultRules<Result> {
   endingOf(result: Result): 'store' | 'succeeded' | Release['state'];
   /** If it throws, the work has still succeeded: its writes are committed and the key never runs again. */
   serialize(result: Result): string;
-  /** Whether a thrown error says that nothing was done. */
-  hadNoEffect?(error: unknown): boolean;
 }
 
 // How often `ifConditionFails` may decide again. Without a Lambda deadline, nothing else would end it.
@@ -68,21 +67,22 @@ export class Attempt<Result, Write> {
     return this.end(verdict);
   }
 
-  /** Releases the key after an error. A verdict says more than the error, and replaces it. */
+  /** Releases the key of a handler that threw, and so is over. A verdict says more than the error, and replaces it. */
   async fail(error: unknown): Promise<Replay | Problem | { readonly kind: 'rethrow' }> {
-    const { running, rules, isKeyed } = this.parts;
-    const superseding = await this.release(rules.hadNoEffect?.(error) ? 'refused' : 'interrupted');
-    const verdict = superseding ?? running.problems.get(error);
+    const { running, isKeyed } = this.parts;
+    const verdict = (await this.release('interrupted')) ?? running.problems?.get(error);
     if (verdict) return this.end(verdict);
-    if (isPermanent(error)) await this.report('failed', error);
-    else await this.report(isKeyed ? 'released' : 'unkeyed', this.storeError);
+    await this.report(
+      isPermanent(error) ? { outcome: 'failed', error } : { outcome: isKeyed ? 'released' : 'unkeyed' },
+    );
     return { kind: 'rethrow' };
   }
 
-  /** Leaves the key to its lease, because the handler may still be running. */
+  /** Drops the writes and leaves the key to its lease, because the handler may still be running. */
   abandon(): Promise<Problem> {
-    this.parts.running.abort('timedOut');
-    return this.end(problem('timedOut', this.parts.claim.record));
+    const timedOut = problem('timed_out', this.parts.claim.record);
+    this.parts.running.abort(timedOut);
+    return this.end(timedOut);
   }
 
   private async settle(result: Result, round: number): Promise<Verdict<Result>> {
@@ -97,13 +97,13 @@ export class Attempt<Result, Write> {
     const { response, error } = ending === 'store' ? this.serialize(result) : { response: NOT_STORED };
     const committed =
       error === undefined
-        ? this.fresh(ending === 'store' ? 'new' : 'notStored', result, response)
-        : problem('notStored', { ...claim.record, state: 'completed' }, { error });
+        ? this.fresh('new', result, response)
+        : problem('idempotency_result_not_stored', { ...claim.record, state: 'completed' }, { error });
     const writes = queued.map(({ write }) => write);
     const saved = await claim.commit(response, writes, lastCall(deadline)).catch((storeError: unknown) => {
       if (isPermanent(storeError)) throw storeError;
       this.storeError = storeError;
-      return problem('unavailable', claim.record, { error: storeError });
+      return problem('store_unavailable', claim.record, { error: storeError });
     });
     if (saved.kind === 'written') return committed;
 
@@ -112,12 +112,13 @@ export class Attempt<Result, Write> {
       // Rivals that keep changing one item stop meeting each other.
       if (decideAgain && round > 0) await Promise.allSettled([deadline.backOff(round - 1)]);
       if (!decideAgain || round === MAX_ROUNDS || deadline.minus(RESPONSE_RESERVE_MS).passed) {
-        return (await this.release('interrupted')) ?? problem('writeRefused', claim.record);
+        return (await this.release('interrupted')) ?? problem('write_conflict', claim.record);
       }
       running.isOpen = true;
       return this.settle(await decideAgain(saved.item), round + 1);
     }
-    if (saved.outcome !== 'unavailable' || deadline.minus(RESPONSE_RESERVE_MS).passed) return saved;
+    if (saved.kind === 'replay' || saved.code !== 'store_unavailable' || deadline.minus(RESPONSE_RESERVE_MS).passed)
+      return saved;
     // The release finds out whether the commit landed although its reply was lost.
     const found = await this.release('interrupted');
     return found?.kind === 'replay' && found.response === response ? committed : (found ?? saved);
@@ -136,13 +137,9 @@ export class Attempt<Result, Write> {
     const { claim, running, deadline } = this.parts;
     await running.close(deadline.minus(RELEASE_RESERVE_MS));
     const state = running.hadNoEffect ? 'refused' : ending;
-    const release = {
-      state,
-      mayHaveRun: state === 'interrupted' || running.hasSteps,
-      checkpoints: running.checkpoints,
-    };
+    const mayHaveRun = state === 'interrupted' || stepsOf(claim.checkpoints).size > 0;
     try {
-      const saved = await claim.release(release, lastCall(deadline));
+      const saved = await claim.release({ state, mayHaveRun }, lastCall(deadline));
       return saved.kind === 'written' ? undefined : saved;
     } catch (error) {
       this.storeError ??= error;
@@ -157,14 +154,14 @@ export class Attempt<Result, Write> {
   }
 
   private async end<Ended extends Verdict<Result>>(verdict: Ended): Promise<Ended> {
-    await this.report(verdict.outcome, (verdict.kind === 'problem' && verdict.error) || this.storeError, verdict);
+    await this.report(reportOf(verdict, 'failed'));
     return verdict;
   }
 
-  private report(outcome: Outcome, error: unknown, verdict?: Verdict<Result>): Promise<void> {
+  private report(ending: Omit<OutcomeReport, 'tookOver'>): Promise<void> {
     const { claim, running, report } = this.parts;
     running.end();
-    const operationId = verdict?.operationId ?? claim.record.operationId;
-    return report({ outcome, operationId, tookOver: claim.record.attempt > 1, error });
+    const { operationId, attempt } = claim.record;
+    return report({ operationId, ...ending, tookOver: attempt > 1, error: ending.error || this.storeError });
   }
 }

@@ -8,7 +8,9 @@ import { STORE_CALL_LIMIT_MS } from './times.js';
 export function checkedStore<Write>(store: Store<Write>): Store<Write> {
   const transact = store.transact?.bind(store);
   return {
-    get: async (id, deadline) => readable(await bounded(deadline, (limit) => store.get(id, limit))),
+    mayLoseWrites: store.mayLoseWrites,
+    transaction: store.transaction?.bind(store),
+    get: (id, deadline) => bounded(deadline, (limit) => store.get(id, limit)).then(readable),
     async put(record, expected, writes, deadline) {
       const result = await bounded(deadline, (limit) => store.put(record, expected, writes, limit));
       return result.kind === 'taken' ? readable(result) : result;

@@ -4,7 +4,8 @@ export interface IdempotencyErrorDetails {
   readonly detail?: string | undefined;
   readonly operationId?: string | undefined;
   readonly outcomeIsUnknown?: boolean;
-  readonly cause?: unknown;
+  /** Becomes the `cause`. */
+  readonly error?: unknown;
 }
 
 /** Why work did not run, or why its result was not kept. Tell it by `name` and `code`. */
@@ -12,8 +13,8 @@ export class IdempotencyError extends Error {
   override readonly name = 'IdempotencyError';
   /** Whether to call again with the same input. */
   readonly retryable: boolean;
-  /** The HTTP status that goes with the code. */
-  readonly status: number;
+  /** Set by `idempotent()`, for callers that answer over HTTP. */
+  declare readonly status?: number;
   /** Absent when no stored operation is known. */
   readonly operationId: string | undefined;
   /** `unknown` if the key's work may have taken effect, so that a new key could repeat it. */
@@ -21,12 +22,10 @@ export class IdempotencyError extends Error {
 
   constructor(
     readonly code: KeyProblemCode,
-    { detail, operationId, outcomeIsUnknown, cause }: IdempotencyErrorDetails = {},
+    { detail, operationId, outcomeIsUnknown, error }: IdempotencyErrorDetails = {},
   ) {
-    const problem = KEY_PROBLEMS[code];
-    super(detail ?? problem.detail, cause === undefined ? undefined : { cause });
-    this.retryable = problem.retryable;
-    this.status = problem.status;
+    super(detail ?? KEY_PROBLEMS[code].detail, error === undefined ? undefined : { cause: error });
+    this.retryable = KEY_PROBLEMS[code].retryable;
     this.operationId = operationId;
     this.outcome = outcomeIsUnknown ? 'unknown' : undefined;
   }
@@ -34,7 +33,7 @@ export class IdempotencyError extends Error {
 
 /**
  * A failure of the store that no retry mends, such as a missing table, a denied action or a write that can never
- * pass. It is thrown to the program, and is never turned into a 503.
+ * pass. It is thrown to the program, and never becomes `store_unavailable`.
  */
 export class PermanentStoreError extends Error {
   override readonly name = 'PermanentStoreError';
@@ -42,3 +41,8 @@ export class PermanentStoreError extends Error {
 
 // By name, because each of the package's entry points may bring its own copy of the class.
 export const isPermanent = (error: unknown): boolean => error instanceof Error && error.name === 'PermanentStoreError';
+
+/** Logs only the error's name and message: a driver's errors can carry items, and so stored responses. */
+export function logError(message: string, operationId: string | undefined, error?: unknown): void {
+  console.error(JSON.stringify({ message, operationId, error: error === undefined ? undefined : String(error) }));
+}

@@ -42,3 +42,16 @@ function refuseCollections(_name: string, value: unknown): unknown {
   if (value instanceof Map || value instanceof Set) throw new TypeError('JSON cannot hold a Map or a Set.');
   return value;
 }
+
+/** A copy that later changes to `value` do not reach. A driver's own classes are kept as they are. */
+export function copyOf<Value>(value: Value): Value {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(copyOf) as Value;
+  if (Buffer.isBuffer(value)) return Buffer.from(value) as Value;
+  if (value instanceof Date || ArrayBuffer.isView(value)) return structuredClone(value);
+  if (value instanceof Set) return new Set(copyOf([...value])) as Value;
+  if (value instanceof Map) return new Map(copyOf([...value])) as Value;
+  // `Object.prototype` may be that of another realm, as under Jest.
+  if (Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype)) return value;
+  return Object.fromEntries(Object.entries(value).map(([name, member]) => [name, copyOf(member)])) as Value;
+}

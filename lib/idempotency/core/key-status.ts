@@ -1,6 +1,7 @@
+import { Checkpoints } from './checkpoints.js';
 import { liveRecordOf } from './decide.js';
 import { fromJson } from './json-value.js';
-import { type Checkpoints, checkpointsOf, type KeyState, NOT_STORED, outcomeIsUnknown } from './record.js';
+import { type KeyState, NOT_STORED, outcomeIsUnknown } from './record.js';
 import { type StepState, stepsOf } from './steps.js';
 import type { Snapshot } from './store.js';
 
@@ -24,15 +25,18 @@ export interface KeyStatus {
   readonly responseStatus: number | undefined;
   /** The steps of an unfinished operation. A step that is `started` may or may not have taken effect. */
   readonly steps: Readonly<Record<string, StepState['state']>>;
-  readonly checkpoints: Checkpoints;
+  readonly checkpoints: Readonly<Record<string, unknown>>;
+  /** The record's stored format. */
+  readonly format: number;
 }
 
-export function statusOfKey(snapshot: Snapshot): KeyStatus | undefined {
+/** Without `loaded`, the steps and checkpoints are only those that the record itself holds. */
+export function statusOfKey(snapshot: Snapshot, loaded?: Checkpoints): KeyStatus | undefined {
   const record = liveRecordOf(snapshot);
   if (!record) return undefined;
   const { state, subject, operationId, attempt, startedAtMs, expiresAtMs, response = NOT_STORED } = record;
   const result = response === NOT_STORED ? undefined : fromJson(response);
-  const checkpoints = checkpointsOf(record);
+  const checkpoints = loaded ?? new Checkpoints(record);
   return {
     state,
     isRunning: record.leaseEndsAtMs > snapshot.nowMs,
@@ -45,6 +49,7 @@ export function statusOfKey(snapshot: Snapshot): KeyStatus | undefined {
     result,
     responseStatus: result instanceof Object && 'statusCode' in result ? Number(result.statusCode) : undefined,
     steps: Object.fromEntries([...stepsOf(checkpoints)].map(([name, step]) => [name, step.state])),
-    checkpoints,
+    checkpoints: checkpoints.all,
+    format: record.format,
   };
 }

@@ -1,12 +1,14 @@
 import type { Deadline } from '../../shared/deadline.js';
-import { acquire, expectationOf, firstRecord, successorOf } from './acquire.js';
-import { type Claim, type Release, type Saved, WRITTEN, withoutWrites } from './claim.js';
+import { acquire, firstRecord, successorOf } from './acquire.js';
+import type { Entry } from './checkpoints.js';
+import { type Claim, type Release, type Saved, withoutWrites } from './claim.js';
 import { lifeMsOf } from './decide.js';
 import type { Settings } from './protocol.js';
-import { type Checkpoints, type KeyRecord, type NewRecord, NOT_STORED, type RecordContent } from './record.js';
+import { completionOf, type KeyRecord, type NewRecord, type RecordContent } from './record.js';
+import { RecordWriter } from './record-writer.js';
 import { keepRenewing } from './renewal.js';
 import type { KeyedRequest } from './request.js';
-import type { ConditionFailed } from './store.js';
+import { type ConditionFailed, WRITTEN } from './store.js';
 import {
   LEASE_MARGIN_MS,
   RENEWED_LEASE_MS,
@@ -15,108 +17,133 @@ import {
   UNFINISHED_LIFE_MS,
   WORK_RESERVE_MS,
 } from './times.js';
-import { problem, replay } from './verdict.js';
 
-/**
- * One attempt's hold on a key. Each of its writes is the whole record, with the next revision, and lands only while
- * the key is still this owner's and has no response. So a late or repeated write can undo nothing.
- */
+/** One attempt's hold on a key, from its acquire to its commit or release. */
 export class Lease<Write> implements Claim<Write> {
-  record: RecordContent;
-  private latest: RecordContent;
+  private writer: RecordWriter<Write>;
   private isEnding = false;
+  private lastSave: Promise<Saved> | undefined;
+  private nextSave: { durable: boolean; readonly saved: Promise<Saved> } | undefined;
 
   constructor(
     private readonly settings: Settings<Write>,
     private readonly request: KeyedRequest,
     private readonly invocation: Deadline,
   ) {
-    this.record = this.latest = firstRecord(request);
+    this.writer = new RecordWriter(settings.store, firstRecord(request, settings.store), this.timed);
+  }
+
+  get record() {
+    return this.writer.record;
+  }
+
+  get checkpoints() {
+    return this.writer.checkpoints;
   }
 
   async acquire(): Promise<Saved> {
-    const own = this.record;
+    const { settings, request, writer: first } = this;
+    const { store, atMostOnce } = settings;
     const recordAfter = (predecessor: KeyRecord | undefined) => {
-      this.record = this.latest = predecessor ? successorOf(predecessor, own) : own;
-      return this.timed(this.record);
+      this.writer = predecessor ? new RecordWriter(store, successorOf(predecessor, first.record), this.timed) : first;
+      return { ...this.timed(this.record), ...(atMostOnce && this.durably) };
     };
     try {
       const deadline = this.invocation.minus(WORK_RESERVE_MS);
-      const result = await acquire(this.settings, this.request, { recordAfter, writes: [] }, deadline);
-      if (result.kind !== 'acquired') return withoutWrites(result);
-      this.record = this.latest = result.record;
-      return WRITTEN;
+      const saved = withoutWrites(await acquire(settings, request, { recordAfter, writes: [] }, deadline));
+      if (saved.kind === 'written' && this.checkpoints.hasPages)
+        await this.checkpoints.load(store, deadline, this.lifeMs);
+      return saved;
     } catch (error) {
       // The write may have succeeded although its reply was lost. `atMostOnce` would take that for a run, and a durable
       // execution's lease would last for days. An execution that was being resumed has run before.
-      const { execution } = this.request;
-      if (this.settings.atMostOnce || execution) {
-        const state = execution && this.record.mayHaveRun ? 'interrupted' : 'refused';
+      if (atMostOnce || request.execution) {
+        const state = request.execution && this.record.mayHaveRun ? 'interrupted' : 'refused';
         const deadline = this.invocation.minus(RESPONSE_RESERVE_MS);
-        await deadline.within(UNDO_WAIT_MS).race(Promise.allSettled([this.save({ state }, [], deadline)]));
+        await deadline.within(UNDO_WAIT_MS).race(Promise.allSettled([this.writer.save({ state }, [], deadline)]));
       }
       throw error;
     }
   }
 
-  async checkpoint(checkpoints: Checkpoints, deadline: Deadline): Promise<Saved> {
-    return withoutWrites(await this.save({ checkpoints: JSON.stringify(checkpoints) }, [], deadline));
+  /** One save is on its way at a time, and the next takes along all that was set meanwhile. */
+  checkpoint(durable: boolean, deadline: Deadline): Promise<Saved> {
+    const save = async () => {
+      const change = this.nextSave?.durable ? this.durably : undefined;
+      this.nextSave = undefined;
+      if (this.checkpoints.needsPage) await this.checkpoints.addPage(this.settings.store, this.lifeMs, deadline);
+      this.checkIsNotEnding();
+      return withoutWrites(await this.writer.save({ ...change }, [], deadline));
+    };
+    this.nextSave ??= { durable, saved: Promise.allSettled([this.lastSave]).then(save) };
+    this.nextSave.durable ||= durable;
+    this.lastSave = this.nextSave.saved;
+    return this.lastSave;
+  }
+
+  async transaction(work: (client: unknown) => Promise<Entry>, deadline: Deadline): Promise<Saved> {
+    const paged = this.checkpoints.needsPage ? await this.checkpoint(false, deadline) : WRITTEN;
+    if (paged.kind !== 'written') return paged;
+    return this.writer.transaction((client) => work(client).finally(() => this.checkIsNotEnding()), deadline);
   }
 
   async renew(deadline: Deadline): Promise<Saved> {
     // A renewal that overtook the commit would make the commit fail.
-    return this.isEnding ? WRITTEN : withoutWrites(await this.save({}, [], deadline));
+    if (this.isEnding) return WRITTEN;
+    // Under REPEATABLE READ, each renewal would make the transaction fail again.
+    if (this.writer.reruns > 0) throw new Error('The lease is not renewed while a transaction runs again.');
+    return withoutWrites(await this.writer.save({}, [], deadline));
   }
 
   async commit(response: string, writes: readonly Write[], deadline: Deadline): Promise<Saved | ConditionFailed> {
-    const running = this.latest;
+    const { cache, store } = this.settings;
+    const completion = completionOf(this.record, response);
+    const startedAtMs = Date.now();
     this.isEnding = true;
     try {
-      return await this.save({ state: 'completed', response, checkpoints: undefined }, writes, deadline);
+      const saved = await this.writer.save(completion, writes, deadline);
+      if (saved.kind !== 'written') return saved;
+      cache?.add({ ...this.record, ...completion }, startedAtMs + this.lifeMsWhen(true));
+      if (this.checkpoints.hasPages) await this.checkpoints.dropPages(store, deadline);
+      return saved;
     } finally {
-      // If the commit did not land, the attempt goes on from what it had saved.
-      this.latest = { ...running, revision: this.latest.revision };
+      // If the commit did not land, the attempt goes on.
       this.isEnding = false;
     }
   }
 
-  async release({ state, mayHaveRun, checkpoints }: Release, deadline: Deadline): Promise<Saved> {
+  async release({ state, mayHaveRun }: Release, deadline: Deadline): Promise<Saved> {
     this.isEnding = true;
-    const change = {
-      state,
-      mayHaveRun: this.record.mayHaveRun || mayHaveRun,
-      checkpoints: JSON.stringify(checkpoints),
-    };
-    return withoutWrites(await this.save(change, [], deadline));
+    const change = { state, mayHaveRun: this.record.mayHaveRun || mayHaveRun };
+    return withoutWrites(await this.writer.save(change, [], deadline));
   }
 
-  keepAlive(onLost: () => void): () => void {
-    if (this.request.execution || Number.isFinite(this.invocation.remainingMs)) return () => {};
+  keepAlive(onLost: () => void) {
+    if (this.request.execution || Number.isFinite(this.invocation.remainingMs)) return undefined;
     return keepRenewing(this.leaseMs, (deadline) => this.renew(deadline), onLost);
   }
 
-  private async save(change: Partial<RecordContent>, writes: readonly Write[], deadline: Deadline) {
-    const expected = expectationOf(this.latest);
-    this.latest = { ...this.latest, ...change, revision: this.latest.revision + 1 };
-    const record = this.timed(this.latest);
-    const expiresAtMs = Date.now() + record.lifeMs;
-    const result = await this.settings.store.put(record, expected, writes, deadline);
-    if (result.kind === 'written') this.settings.cache?.add(record, expiresAtMs);
-    if (result.kind !== 'taken') return result;
-
-    const holder = result.record;
-    if (holder?.owner !== record.owner) return problem('leaseLost', this.record);
-    // The record is this write's, resent after a lost reply, or a later write's, which holds all that this one does.
-    if (holder.response === record.response) return WRITTEN;
-    if (holder.response === undefined) return problem('leaseLost', holder);
-    // An earlier commit of this attempt has landed after all, and its response stands.
-    return holder.response === NOT_STORED ? problem('notStored', holder) : replay(holder, holder.response);
+  private checkIsNotEnding(): void {
+    if (this.isEnding) throw new Error('The operation has already ended.');
   }
 
-  private timed(record: RecordContent): NewRecord {
-    const leaseMs = record.state === 'running' ? this.leaseMs : 0;
-    const lifeMs = lifeMsOf(record.state === 'completed', this.request.keyTimeMs, this.settings.ttlMs, Date.now());
-    return { ...record, leaseMs, lifeMs: Math.max(lifeMs, leaseMs) };
+  private get durably() {
+    return this.settings.store.mayLoseWrites && { durable: true };
+  }
+
+  private get timed() {
+    return (record: RecordContent): NewRecord => {
+      const leaseMs = record.state === 'running' ? this.leaseMs : 0;
+      return { ...record, leaseMs, lifeMs: Math.max(this.lifeMsWhen(record.state === 'completed'), leaseMs) };
+    };
+  }
+
+  private get lifeMs(): number {
+    return this.timed(this.record).lifeMs;
+  }
+
+  private lifeMsWhen(isCompleted: boolean): number {
+    return lifeMsOf(isCompleted, this.request.keyTimeMs, this.settings.ttlMs, Date.now());
   }
 
   private get leaseMs(): number {

@@ -1,5 +1,6 @@
 import type { Storable, Stored } from './json-value.js';
-import type { Row } from './store.js';
+import type { KeyProblemCode } from './problems.js';
+import type { ClientOf, Row } from './store.js';
 
 export interface WriteOptions<Result = unknown> {
   /**
@@ -27,13 +28,15 @@ export interface Operation<Result = unknown, Write = never> {
   readonly startedAtMs: number;
   /** Whether any earlier attempt may have had an effect. */
   readonly mayHaveRun: boolean;
+  /** The stored format in which the operation began. */
+  readonly format: number;
   /** Whom the key belongs to. Absent when the request has no key. */
   readonly tenant: string | undefined;
   /** Aborts when the lease is lost or time runs out. */
   readonly signal: AbortSignal;
   /** What `checkpoint` has saved, in this attempt and earlier ones. */
   readonly checkpoints: Readonly<Record<string, unknown>>;
-  /** Adds a write to the transaction that stores the result. */
+  /** Adds a write, as it is now, to the transaction that stores the result. */
   write(write: Write, options?: WriteOptions<Result>): void;
   /**
    * Runs `work` once for the operation: a later attempt gets its saved result. Send `key` to the service that the
@@ -44,48 +47,39 @@ export interface Operation<Result = unknown, Write = never> {
     work: ((key: string) => Value | Promise<Value>) & Storable<Value>,
     options?: StepOptions,
   ): Promise<Stored<Value>>;
+  /**
+   * On PostgreSQL, a step whose SQL commits together with its saved result, or not at all. It is rolled back if `work`
+   * throws or the lease is lost. `work` may run again after a conflict, so it must have no effect outside `client`.
+   */
+  transaction<Value>(
+    name: string,
+    work: ((client: ClientOf<Write>) => Value | Promise<Value>) & Storable<Value>,
+  ): Promise<Stored<Value>>;
   /** Saves a JSON value for later attempts, until the result is stored. Rejects if the lease is lost. */
   checkpoint(name: string, value: unknown): Promise<void>;
-  /** Says that this attempt, or the running step, is failing before it had any effect, so that a retry may run it. */
+  /** Says that this attempt, or the step that calls it, is failing before it had any effect, so that a retry may run it. */
   markNoEffect(): void;
 }
 
 /**
  * How a request ended.
- * - `new`: it ran and its response is stored.
+ * - `new`: it ran, and its key is completed.
  * - `replayed`: it got the stored response.
- * - `inUse`, `reused`, `expired`, `invalidKey`: it was rejected, and did not run.
- * - `released`: it ran, and threw or gave a response that is not stored.
- * - `notStored`: it, or an earlier request with its key, took effect but left no response to replay.
- * - `leaseLost`: it ran, but another attempt took the key over.
- * - `writeRefused`: a write's condition failed and the write had no `ifConditionFails`.
- * - `timedOut`: the invocation's time ended first. The key is free when the lease ends.
- * - `outcomeUnknown`: `atMostOnce` refused to run it again.
- * - `unavailable`: the store failed, or no time was left to call it.
- * - `failed`: the store failed in a way that no retry mends, and that error was thrown.
  * - `unkeyed`: it ran without a key.
+ * - `released`: it ran, and threw or gave a response that is not stored.
+ * - `rejected`: it did not run. `code` says why.
+ * - `failed`: the store failed, or it ran and then got one of the library's errors.
  */
-export type Outcome =
-  | 'new'
-  | 'replayed'
-  | 'inUse'
-  | 'reused'
-  | 'expired'
-  | 'invalidKey'
-  | 'released'
-  | 'notStored'
-  | 'leaseLost'
-  | 'writeRefused'
-  | 'timedOut'
-  | 'outcomeUnknown'
-  | 'unavailable'
-  | 'failed'
-  | 'unkeyed';
+export type Outcome = 'new' | 'replayed' | 'unkeyed' | 'released' | 'rejected' | 'failed';
 
 export interface OutcomeReport {
   readonly outcome: Outcome;
+  /** The code of the library's error, if the caller got one. */
+  readonly code?: KeyProblemCode | (string & {}) | undefined;
   /** Absent when the request was rejected before it met an operation. */
   readonly operationId?: string | undefined;
+  /** With `code`: what the key was first used for, such as `POST /payments`. */
+  readonly subject?: string | undefined;
   /** Whether this request took the key over from an earlier attempt. */
   readonly tookOver: boolean;
   /** The store's error, if a call failed, or why the result could not be stored. */

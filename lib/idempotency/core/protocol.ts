@@ -1,27 +1,18 @@
+import { TABLE_RULES } from '../table-options.js';
 import { checkedStore } from './checked-store.js';
 import type { Policy } from './decide.js';
+import { logError } from './errors.js';
 import type { IgnoredPaths } from './fingerprint.js';
 import type { OutcomeReport } from './operation.js';
 import { ResponseCache } from './response-cache.js';
-import { between, checkOptions, FLAG, FUNCTION, isText, type Rule, TEXT, withMethod } from './rules.js';
+import { between, checkOptions, FLAG, FUNCTION, isText, type Rule, withMethod } from './rules.js';
 import type { Store } from './store.js';
 import { TTL_SECONDS } from './times.js';
 
-/** Options of the default store. */
-export interface TableOptions {
-  /** @default the environment's `IDEMPOTENCY_TABLE_NAME`, which `IdempotencyTable.grant` sets */
-  readonly tableName?: string | undefined;
-  /**
-   * A `DynamoDBClient` or a `DynamoDBDocumentClient`.
-   * @default a client made from the environment
-   */
-  readonly client?: { send(command: never): unknown } | undefined;
-}
-
-export interface StoreOptions<Write> extends TableOptions {
+export interface StoreOptions<Write> {
   /**
    * Where keys live.
-   * @default DynamoDB, by `tableName` and `client`
+   * @default DynamoDB
    */
   readonly store?: Store<Write>;
   /**
@@ -61,10 +52,7 @@ export interface ProtocolOptions<Write, Context> extends StoreOptions<Write> {
    * @default 30, or 30 days for a durable execution
    */
   readonly leaseSeconds?: number;
-  /**
-   * Called once for each request. What it throws is logged and changes no response.
-   * @default logs the store's errors
-   */
+  /** Called once for each request. What it throws is logged and changes no response. */
   readonly onOutcome?: (report: OutcomeReport, context: Context | undefined) => unknown;
 }
 
@@ -82,12 +70,11 @@ export interface Protocol<Write, Context> extends Settings<Write> {
   report(report: OutcomeReport, context: Context | undefined): Promise<void>;
 }
 
-export type DefaultStore = (options: TableOptions) => Store<unknown>;
+/** Makes the store for an adapter that is given none, from that adapter's options. */
+export type DefaultStore = (options: object) => Store<unknown>;
 
 export const STORE_RULES: Record<keyof StoreOptions<never>, Rule> = {
   store: withMethod('a store, such as redisStore(client)', 'put'),
-  tableName: TEXT,
-  client: withMethod('a DynamoDB client', 'send'),
   ttlSeconds: between(1, TTL_SECONDS.max),
 };
 
@@ -109,9 +96,9 @@ export function createProtocol<Write, Context>(
   ownRules: Record<string, Rule>,
   defaultStore: DefaultStore,
 ): Protocol<Write, Context> {
-  checkOptions(caller, options, { ...PROTOCOL_RULES, ...ownRules });
-  const { atMostOnce = false, writesOnly = false, onOutcome = logError } = options;
-  const { store, ttlMs } = openStore(caller, options, defaultStore);
+  checkOptions(caller, options, { ...PROTOCOL_RULES, ...TABLE_RULES, ...ownRules });
+  const { atMostOnce = false, writesOnly = false, onOutcome } = options;
+  const { store, ttlMs } = openStore(options, defaultStore);
   if (writesOnly && atMostOnce) {
     throw new TypeError(`${caller}: option "atMostOnce" cannot go with "writesOnly", which runs every duplicate.`);
   }
@@ -127,8 +114,12 @@ export function createProtocol<Write, Context>(
     writesOnly,
     leaseMs: options.leaseSeconds && options.leaseSeconds * 1000,
     async report(report, context) {
+      const { code, error, operationId } = report;
+      const what =
+        code === 'idempotency_result_not_stored' ? 'The result could not be stored.' : 'The idempotency store failed.';
+      if (error) logError(what, operationId, error);
       try {
-        await onOutcome(report, context);
+        if (onOutcome) await onOutcome(report, context);
       } catch (error) {
         console.error(`${caller}: onOutcome threw`, error);
       }
@@ -136,17 +127,7 @@ export function createProtocol<Write, Context>(
   };
 }
 
-export function openStore<Write>(caller: string, options: StoreOptions<Write>, defaultStore: DefaultStore) {
-  const { store, tableName, client, ttlSeconds = TTL_SECONDS.default } = options;
-  if (store && (tableName || client)) {
-    throw new TypeError(`${caller}: option "store" replaces "tableName" and "client". Give only one or the other.`);
-  }
-  return { store: checkedStore<Write>(store ?? defaultStore({ tableName, client })), ttlMs: ttlSeconds * 1000 };
-}
-
-function logError({ outcome, error, operationId }: OutcomeReport): void {
-  if (!error) return;
-  const message = outcome === 'notStored' ? 'The result could not be stored.' : 'The idempotency store failed.';
-  // Only the name and message: a driver's errors can carry items, and so stored responses.
-  console.error(JSON.stringify({ message, operationId, error: String(error) }));
+export function openStore<Write>(options: StoreOptions<Write>, defaultStore: DefaultStore) {
+  const { store = defaultStore(options) as Store<Write>, ttlSeconds = TTL_SECONDS.default } = options;
+  return { store: checkedStore(store), ttlMs: ttlSeconds * 1000 };
 }

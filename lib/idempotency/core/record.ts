@@ -1,7 +1,11 @@
 import { digest } from '../../shared/digest.js';
 
-/** The format that this release writes. Format 1 is read too, and its release refuses to touch a later one. */
-export const FORMAT = 2;
+/** The format of an operation that this release begins. Earlier ones are read too. No release touches a later one. */
+export const FORMAT = 3;
+
+/** Format 3 changed only step keys and checkpoints, so the release of format 2 can go on replaying. */
+export const completionOf = ({ format }: RecordContent, response: string) =>
+  ({ state: 'completed', format: Math.min(format, 2), response, checkpoints: undefined }) as const;
 
 /**
  * - `running`: an attempt holds the lease, or died holding it.
@@ -40,6 +44,11 @@ export interface NewRecord extends RecordContent {
   /** 0 unless the state is `running`. */
   readonly leaseMs: number;
   readonly lifeMs: number;
+  /**
+   * Only for a store with `mayLoseWrites`, and not stored. The put must not resolve until the record can no longer be
+   * lost, even if it finds that an earlier send has written it. A server that cannot promise that is a permanent error.
+   */
+  readonly durable?: boolean;
 }
 
 /** A record as a store gives it back. Its times are by the store's clock. */
@@ -54,10 +63,6 @@ export const NOT_STORED = 'not stored';
 /** Raw keys are never stored. `scope` keeps HTTP keys and each wrapped function's keys apart. */
 export const keyId = (scope: string, tenant: string, key: string): string =>
   digest(JSON.stringify([scope, tenant, key]));
-
-export type Checkpoints = Readonly<Record<string, unknown>>;
-
-export const checkpointsOf = (record: RecordContent): Checkpoints => JSON.parse(record.checkpoints ?? '{}');
 
 /** Whether the operation has no final response, although it may have had an effect. */
 export const outcomeIsUnknown = ({ state, mayHaveRun }: RecordContent): boolean =>

@@ -10,9 +10,11 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
  */
 export function keepRenewing(leaseMs: number, renew: (deadline: Deadline) => Promise<Saved>, onLost: () => void) {
   const periodMs = Math.min(leaseMs, MAX_TIMER_MS);
+  const firstEnd = Deadline.of().within(periodMs);
   let isStopped = false;
-  let expiry = setTimeout(onLost, periodMs).unref();
+  let expiry: ReturnType<typeof setTimeout> | undefined;
   const renewal = setInterval(async () => {
+    expiry ??= setTimeout(onLost, Math.max(0, firstEnd.remainingMs)).unref();
     const renewedUntil = Deadline.of().within(periodMs);
     // After a failed renewal the next one tries again, until `expiry` gives up.
     const [result] = await Promise.allSettled([renew(renewedUntil)]);

@@ -2,12 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { Deadline } from '../../shared/deadline.js';
 import { timeOfKeyMs } from '../../shared/timed-key.js';
 import { expectationOf } from './acquire.js';
+import { Checkpoints } from './checkpoints.js';
 import { lifeMsOf, liveRecordOf } from './decide.js';
 import { toJson } from './json-value.js';
 import { type KeyValue, readKeyValue } from './key.js';
 import { type KeyStatus, statusOfKey } from './key-status.js';
-import { checkpointsOf, keyId, outcomeIsUnknown, type RecordContent } from './record.js';
-import { checkpointNameOf, type StepState, stepsOf } from './steps.js';
+import { completionOf, keyId, outcomeIsUnknown, type RecordContent } from './record.js';
+import { entryOf, type StepState, stepsOf } from './steps.js';
 import type { Store } from './store.js';
 
 export interface KeyAddress {
@@ -43,7 +44,7 @@ export interface KeySpace<Result> {
   serialize(result: Result): string;
 }
 
-type Change = (record: RecordContent) => Partial<RecordContent>;
+type Change = (record: RecordContent, checkpoints: Checkpoints) => Partial<RecordContent>;
 
 export function keyRepair<Result>({ store, ttlMs, scope, tenantOf, serialize }: KeySpace<Result>): KeyRepair<Result> {
   function locate(address: KeyAddress) {
@@ -67,41 +68,49 @@ export function keyRepair<Result>({ store, ttlMs, scope, tenantOf, serialize }: 
     const { leaseEndsAtMs: _lease, expiresAtMs: _expiry, ...content } = found;
     const state = found.state === 'running' ? 'interrupted' : found.state;
     const taken = { ...content, state, owner: randomUUID(), revision: 1, mayHaveRun: outcomeIsUnknown(found) };
-    const record = { ...taken, ...change(found) };
+    const checkpoints = new Checkpoints(found);
+    await checkpoints.load(store, Deadline.of(), lifeMsOf(false, keyTimeMs, ttlMs, snapshot.nowMs));
+    const record = { ...taken, ...change(found, checkpoints) };
     const lifeMs = lifeMsOf(record.state === 'completed', keyTimeMs, ttlMs, snapshot.nowMs);
     const result = await store.put({ ...record, leaseMs: 0, lifeMs }, expectationOf(found), [], Deadline.of());
     if (result.kind === 'taken' && result.record?.owner !== record.owner) {
       throw new Error('The key changed in the meantime, and was not repaired. Inspect it again.');
     }
+    if (record.state === 'completed') await checkpoints.dropPages(store, Deadline.of());
   }
 
   return {
-    inspect: async (address) => statusOfKey(await store.get(locate(address).id, Deadline.of())),
+    async inspect(address) {
+      const snapshot = await store.get(locate(address).id, Deadline.of());
+      const record = liveRecordOf(snapshot);
+      const checkpoints = record && new Checkpoints(record);
+      await checkpoints?.load(store, Deadline.of());
+      return statusOfKey(snapshot, checkpoints);
+    },
 
     resolve: (address: KeyAddress, result: Result, { step, force }: RepairOptions = {}) =>
-      repair(address, force, (record) =>
+      repair(address, force, (record, checkpoints) =>
         step === undefined
-          ? { state: 'completed', response: serialize(result), checkpoints: undefined }
-          : withSteps(record, [openStep(record, step)], { state: 'finished', json: toJson(result) }),
+          ? completionOf(record, serialize(result))
+          : withSteps(checkpoints, [openStep(checkpoints, step)], { state: 'finished', json: toJson(result) }),
       ),
 
     release: (address, { step, force } = {}) =>
-      repair(address, force, (record) => {
-        const started = [...stepsOf(checkpointsOf(record))].filter(([, { state }]) => state === 'started');
-        const names = step === undefined ? started.map(([name]) => name) : [openStep(record, step)];
-        return { state: 'refused', ...withSteps(record, names, undefined) };
+      repair(address, force, (_record, checkpoints) => {
+        const started = [...stepsOf(checkpoints)].filter(([, { state }]) => state === 'started');
+        const names = step === undefined ? started.map(([name]) => name) : [openStep(checkpoints, step)];
+        return { state: 'refused', ...withSteps(checkpoints, names, undefined) };
       }),
   };
 }
 
 /** The name, if the step has run and has no result. A misspelled one would otherwise pass in silence. */
-function openStep(record: RecordContent, name: string): string {
-  const state = stepsOf(checkpointsOf(record)).get(name)?.state;
+function openStep(checkpoints: Checkpoints, name: string): string {
+  const state = stepsOf(checkpoints).get(name)?.state;
   if (state === 'started' || state === 'notStored') return name;
   throw new Error(`The step ${JSON.stringify(name)} ${state ? 'has finished' : 'has not started'}: nothing to repair.`);
 }
 
-function withSteps(record: RecordContent, names: string[], step: StepState | undefined): Partial<RecordContent> {
-  const changed = Object.fromEntries(names.map((name) => [checkpointNameOf(name), step]));
-  return { checkpoints: JSON.stringify({ ...checkpointsOf(record), ...changed }) };
-}
+const withSteps = (checkpoints: Checkpoints, names: string[], step: StepState | undefined) => ({
+  checkpoints: checkpoints.text(...names.map((name) => entryOf(name, step))),
+});

@@ -12,8 +12,6 @@ export interface KeyedRequest {
   readonly matches?: (stored: Pick<RecordContent, 'fingerprint' | 'format'>) => boolean;
   /** From `timeOfKeyMs`. */
   readonly keyTimeMs?: number | undefined;
-  /** Saved by the acquire that starts the operation, and never by a takeover. */
-  readonly firstCheckpoints?: Readonly<Record<string, unknown>> | undefined;
   readonly execution?: DurableExecution | undefined;
 }
 

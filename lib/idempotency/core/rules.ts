@@ -1,4 +1,4 @@
-export type Rule = readonly [expected: string, accepts: (value: unknown) => boolean];
+export type Rule = readonly [expected: string, accepts: (value: unknown, options: object) => boolean];
 
 export const isText = (value: unknown): value is string => typeof value === 'string' && value.trim() !== '';
 export const TEXT: Rule = ['a non-empty string', isText];
@@ -23,6 +23,7 @@ export function checkOptions(caller: string, options: object, rules: Readonly<Re
       throw new TypeError(`${caller}: there is no option "${name}". The options are ${Object.keys(rules).join(', ')}.`);
     }
     const [expected, accepts] = rule;
-    if (value !== undefined && !accepts(value)) throw new TypeError(`${caller}: option "${name}" must be ${expected}.`);
+    if (value !== undefined && !accepts(value, options))
+      throw new TypeError(`${caller}: option "${name}" must be ${expected}.`);
   }
 }

@@ -7,7 +7,7 @@ import type { Protocol } from './protocol.js';
 import type { Invocation, KeyedRequest } from './request.js';
 import { RunningOperation } from './running-operation.js';
 import { LateClaim, unkeyedClaim } from './unleased.js';
-import { type Problem, problem, type Replay, type Verdict } from './verdict.js';
+import { type Problem, problem, type Replay, reportOf, type Verdict } from './verdict.js';
 
 export type { Attempt, ResultRules };
 
@@ -43,7 +43,7 @@ export async function begin<Result, Write, Context>(
   const KeyedClaim = protocol.writesOnly ? LateClaim : Lease;
   const claim = request ? new KeyedClaim(protocol, request, deadline) : unkeyedClaim(protocol.store);
   const acquired = await claim.acquire().catch(async (error: unknown) => {
-    if (!isPermanent(error)) return problem('unavailable', undefined, { error });
+    if (!isPermanent(error)) return problem('store_unavailable', undefined, { error });
     await protocol.report({ outcome: 'failed', tookOver: false, error }, context);
     throw error;
   });
@@ -52,8 +52,6 @@ export async function begin<Result, Write, Context>(
     const report = (outcome: OutcomeReport) => protocol.report(outcome, context);
     return new Attempt({ claim, running, rules, deadline, report, isKeyed: request !== undefined });
   }
-  const { outcome, operationId } = acquired;
-  const error = acquired.kind === 'problem' ? acquired.error : undefined;
-  await protocol.report({ outcome, operationId, tookOver: false, error }, context);
+  await protocol.report(reportOf(acquired, 'rejected'), context);
   return acquired;
 }

@@ -1,13 +1,13 @@
 import type { Deadline } from '../../shared/deadline.js';
-import type { Claim } from './claim.js';
-import { isPermanent } from './errors.js';
-import { fromJson, toJson } from './json-value.js';
+import type { Entry } from './checkpoints.js';
+import type { Claim, Saved } from './claim.js';
+import { IdempotencyError, isPermanent } from './errors.js';
+import { copyOf, fromJson, toJson } from './json-value.js';
 import type { Operation, WriteOptions } from './operation.js';
 import type { Settings } from './protocol.js';
-import { type Checkpoints, checkpointsOf } from './record.js';
-import { Steps, stepsOf } from './steps.js';
+import { Steps } from './steps.js';
 import { lastCall, RELEASE_RESERVE_MS } from './times.js';
-import { type Problem, problem, toError } from './verdict.js';
+import { type Problem, problem } from './verdict.js';
 
 export interface QueuedWrite<Result, Write> {
   readonly write: Write;
@@ -18,18 +18,18 @@ export interface QueuedWrite<Result, Write> {
 export class RunningOperation<Result, Write> {
   readonly operation: Operation<Result, Write>;
   writes: QueuedWrite<Result, Write>[] = [];
-  checkpoints: Checkpoints;
   hadNoEffect = false;
   /** False while the result is being committed, and afterwards. */
   isOpen = true;
   /** The library's own errors that the handler got. If it lets one pass, that problem is the response. */
-  readonly problems = new Map<unknown, Problem>();
+  problems: Map<unknown, Problem> | undefined;
   private steps: Steps | undefined;
+  private unsettled: Set<Promise<unknown>> | undefined;
   private controller: AbortController | undefined;
   private abortReason: Error | undefined;
   private abortTimer: ReturnType<typeof setTimeout> | undefined;
   private saveTimer: ReturnType<typeof setTimeout> | undefined;
-  private readonly stopKeepingAlive: () => void;
+  private readonly stopKeepingAlive: (() => void) | undefined;
 
   constructor(
     private readonly settings: Settings<Write>,
@@ -37,43 +37,40 @@ export class RunningOperation<Result, Write> {
     private readonly deadline: Deadline,
     tenant: string | undefined,
   ) {
-    const { operationId, startedAtMs, attempt, mayHaveRun } = claim.record;
-    this.checkpoints = checkpointsOf(claim.record);
-    this.stopKeepingAlive = claim.keepAlive(() => this.abort('leaseLost'));
+    const { operationId, startedAtMs, attempt, mayHaveRun, format } = claim.record;
+    this.stopKeepingAlive = claim.keepAlive?.(() => this.abort(problem('idempotency_key_in_use', claim.record)));
     const running = this;
     this.operation = {
       operationId,
       startedAtMs,
       attempt,
       mayHaveRun,
+      format,
       tenant,
       get signal() {
         return running.signal;
       },
       get checkpoints() {
-        return running.checkpoints;
+        return claim.checkpoints.all;
       },
       write: (write, options) => this.write(write, options),
-      step: (name, work, options) => this.step(name, work, options) as Promise<never>,
-      checkpoint: async (name, value) => {
-        this.set(name, fromJson(toJson(value)));
-        await this.save();
-      },
+      step: (name, work, options) => this.start('step()', () => this.allSteps().step(name, work, options)),
+      transaction: (name, work) => this.start('transaction()', () => this.allSteps().transaction(name, work)),
+      checkpoint: (name, value) =>
+        this.start('checkpoint()', () => {
+          claim.checkpoints.set(name, fromJson(toJson(value)));
+          return this.save(false);
+        }),
       markNoEffect: () => {
         // A step knows nothing of what the handler did before it.
-        if (this.steps?.isRunning) this.steps.markNoEffect();
-        else this.hadNoEffect = true;
+        if (!this.steps?.markNoEffect()) this.hadNoEffect = true;
       },
     };
   }
 
-  get hasSteps(): boolean {
-    return stepsOf(this.checkpoints).size > 0;
-  }
-
   /** Lets steps that the handler left running save their results, for as long as there is time, and takes no more. */
   async close(deadline: Deadline): Promise<void> {
-    if (this.steps?.isRunning) await deadline.race(this.steps.idle());
+    while (this.unsettled?.size && !deadline.passed) await deadline.race(Promise.allSettled(this.unsettled));
     this.isOpen = false;
     clearTimeout(this.saveTimer);
   }
@@ -81,18 +78,18 @@ export class RunningOperation<Result, Write> {
   /** The handler has thrown, so its writes do not count, and its lease may end even if nothing releases it. */
   discard(): void {
     this.writes = [];
-    this.stopKeepingAlive();
+    this.stopKeepingAlive?.();
   }
 
   end(): void {
     this.isOpen = false;
-    this.stopKeepingAlive();
+    this.stopKeepingAlive?.();
     clearTimeout(this.abortTimer);
     clearTimeout(this.saveTimer);
   }
 
-  abort(outcome: 'leaseLost' | 'timedOut'): void {
-    this.abortReason ??= this.stop(problem(outcome, this.claim.record));
+  abort(reason: Problem): void {
+    this.abortReason ??= this.stop(reason);
     this.controller?.abort(this.abortReason);
   }
 
@@ -103,7 +100,8 @@ export class RunningOperation<Result, Write> {
     const { remainingMs } = this.deadline.minus(RELEASE_RESERVE_MS);
     if (this.abortReason) this.controller.abort(this.abortReason);
     else if (this.isOpen && Number.isFinite(remainingMs)) {
-      this.abortTimer = setTimeout(() => this.abort('timedOut'), Math.max(0, remainingMs));
+      const timedOut = problem('timed_out', this.claim.record);
+      this.abortTimer = setTimeout(() => this.abort(timedOut), Math.max(0, remainingMs));
     }
     return this.controller.signal;
   }
@@ -114,47 +112,70 @@ export class RunningOperation<Result, Write> {
     if (this.steps?.isRunning) {
       throw new TypeError('write(): call it after the step. A retry skips a finished step, and would lose its write.');
     }
-    this.writes.push({ write, options });
+    this.writes.push({ write: copyOf(write), options });
   }
 
-  private async step(...[name, work, options]: Parameters<Steps['run']>): Promise<unknown> {
-    if (this.settings.writesOnly) throw new TypeError('step(): steps cannot go with option "writesOnly".');
-    this.checkIsOpen('step()');
+  /** Runs a step, a transaction or a checkpoint, which the end of the attempt then waits for. */
+  private async start(caller: string, run: () => Promise<unknown>): Promise<never> {
+    if (this.settings.writesOnly) throw new TypeError(`${caller} cannot go with option "writesOnly".`);
+    this.checkIsOpen(caller);
+    const result = run();
+    this.unsettled ??= new Set();
+    this.unsettled.add(result);
+    return result.finally(() => this.unsettled?.delete(result)) as Promise<never>;
+  }
+
+  private allSteps(): Steps {
     if (this.abortReason) throw this.abortReason;
+    const { record, checkpoints } = this.claim;
     this.hadNoEffect = false;
     this.steps ??= new Steps({
-      operationId: this.claim.record.operationId,
-      get: (checkpoint) => this.checkpoints[checkpoint],
-      set: (checkpoint, step) => this.set(checkpoint, step),
-      save: () => this.save(),
+      record,
+      checkpoints,
+      save: (durable) => this.save(durable),
       saveSoon: () => {
         clearTimeout(this.saveTimer);
         // If this save fails, the next write carries the same checkpoints and reports its own failure.
-        this.saveTimer = setTimeout(() => Promise.allSettled([this.save()]), 0);
+        this.saveTimer = setTimeout(() => Promise.allSettled([this.save(false)]), 0);
       },
-      stop: (outcome, detail, error) => this.stop(problem(outcome, this.claim.record, { detail, error })),
+      saveWith: (work) => this.saveWith(work),
+      stop: (code, detail, error) => this.stop(problem(code, record, { detail, error })),
     });
-    return this.steps.run(name, work, options);
+    return this.steps;
   }
 
-  private set(name: string, value: unknown): void {
-    const { [name]: _replaced, ...others } = this.checkpoints;
-    this.checkpoints = value === undefined ? others : { ...others, [name]: value };
-  }
-
-  private async save(): Promise<void> {
+  private async save(durable: boolean): Promise<void> {
     this.checkIsOpen('checkpoint()');
     clearTimeout(this.saveTimer);
-    const saved = await this.claim.checkpoint(this.checkpoints, lastCall(this.deadline)).catch((error: unknown) => {
-      throw isPermanent(error) ? error : this.stop(problem('unavailable', this.claim.record, { error }));
+    await this.expectWritten(this.claim.checkpoint(durable, lastCall(this.deadline)));
+  }
+
+  private saveWith(work: (client: unknown) => Promise<Entry>): Promise<void> {
+    if (!this.settings.store.transaction) throw new TypeError('transaction(): it needs the PostgreSQL store.');
+    const ownErrors: unknown[] = [];
+    const watched = (client: unknown) =>
+      work(client).catch((error: unknown) => {
+        ownErrors.push(error);
+        throw error;
+      });
+    return this.expectWritten(this.claim.transaction(watched, lastCall(this.deadline)), ownErrors);
+  }
+
+  private async expectWritten(saving: Promise<Saved>, ownErrors: readonly unknown[] = []): Promise<void> {
+    const { record } = this.claim;
+    const saved = await saving.catch((error: unknown) => {
+      if (isPermanent(error) || ownErrors.includes(error)) throw error;
+      throw this.stop(problem('store_unavailable', record, { error }));
     });
     if (saved.kind === 'written') return;
-    this.abort('leaseLost');
-    throw this.stop(problem('leaseLost', this.claim.record));
+    const reason = saved.kind === 'problem' ? saved : problem('idempotency_key_in_use', record);
+    this.abort(reason);
+    throw this.stop(reason);
   }
 
   private stop(found: Problem): Error {
-    const error = toError(found);
+    const error = new IdempotencyError(found.code, found);
+    this.problems ??= new Map();
     this.problems.set(error, found);
     return error;
   }

@@ -1,7 +1,10 @@
-import { hash } from 'node:crypto';
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { derivedId } from '../../shared/ids.js';
+import type { Checkpoints, Entry } from './checkpoints.js';
 import { fromJson, toJson } from './json-value.js';
 import type { StepOptions } from './operation.js';
-import type { Checkpoints } from './record.js';
+import type { KeyProblemCode } from './problems.js';
+import type { RecordContent } from './record.js';
 import { checkOptions, FLAG, isText } from './rules.js';
 
 /** A step's checkpoint. Only an `atMostOnce` step saves that it has started. */
@@ -12,33 +15,33 @@ export type StepState =
 
 const PREFIX = 'step:';
 
-export const checkpointNameOf = (step: string): string => PREFIX + step;
+export const entryOf = (step: string, state: StepState | undefined): Entry => [PREFIX + step, state];
 
 /** The steps among an operation's checkpoints, by name. */
 export function stepsOf(checkpoints: Checkpoints): Map<string, StepState> {
-  const entries = Object.entries(checkpoints).filter(([name]) => name.startsWith(PREFIX));
+  const entries = Object.entries(checkpoints.all).filter(([name]) => name.startsWith(PREFIX));
   return new Map(entries.map(([name, step]) => [name.slice(PREFIX.length), step as StepState]));
 }
 
-/** What steps need of their attempt. */
+/** What steps need of their attempt. Its saves reject unless they are made. */
 export interface StepHost {
-  readonly operationId: string;
-  get(name: string): unknown;
-  /** Changes a checkpoint in memory. The next write of any kind saves it. `undefined` removes it. */
-  set(name: string, step: StepState | undefined): void;
-  /** Rejects if the checkpoints could not be saved. */
-  save(): Promise<void>;
+  readonly record: RecordContent;
+  readonly checkpoints: Checkpoints;
+  save(durable: boolean): Promise<void>;
   /** Saves in a moment, unless another write comes first. */
   saveSoon(): void;
+  saveWith(work: (client: unknown) => Promise<Entry>): Promise<void>;
   /** The error for a step that may not run, which then also decides the attempt's response. */
-  stop(outcome: 'outcomeUnknown' | 'notStored', detail: string, cause?: unknown): Error;
+  stop(code: KeyProblemCode, detail: string, cause?: unknown): Error;
 }
 
-/** One attempt's steps. */
+// Tells `markNoEffect` which of the steps that run at once has called it.
+const currentStep = new AsyncLocalStorage<{ readonly host: StepHost; hadNoEffect: boolean }>();
+
+/** One attempt's steps and transactions. */
 export class Steps {
-  private readonly running = new Map<string, Promise<unknown>>();
+  private readonly running = new Set<string>();
   private readonly finished = new Set<string>();
-  private readonly hadNoEffect = new Set<string>();
 
   constructor(private readonly host: StepHost) {}
 
@@ -46,63 +49,62 @@ export class Steps {
     return this.running.size > 0;
   }
 
-  /** Settles when no step is running. */
-  async idle(): Promise<void> {
-    while (this.isRunning) await Promise.allSettled(this.running.values());
+  /** Marks the step that is calling. Returns false if the handler itself is, and no step may be having an effect. */
+  markNoEffect(): boolean {
+    const step = currentStep.getStore();
+    if (step?.host !== this.host) return this.isRunning;
+    step.hadNoEffect = true;
+    return true;
   }
 
-  /** Among steps that run at once there is no telling which one is meant, so none is marked. */
-  markNoEffect(): void {
-    if (this.running.size === 1) for (const name of this.running.keys()) this.hadNoEffect.add(name);
-  }
-
-  async run(name: string, work: (key: string) => unknown, options: StepOptions = {}): Promise<unknown> {
-    if (!isText(name) || typeof work !== 'function') throw new TypeError('step(): give it a name and a function.');
+  step(name: string, work: (key: string) => unknown, options: StepOptions = {}): Promise<unknown> {
     checkOptions('step()', options, { atMostOnce: FLAG });
+    return this.once('step()', name, work, () => this.perform(name, work, options.atMostOnce ?? false));
+  }
+
+  transaction(name: string, work: (client: never) => unknown): Promise<unknown> {
+    return this.once('transaction()', name, work, async () => {
+      let json = '';
+      await this.host.saveWith(async (client) => {
+        json = toJson(await work(client as never));
+        return entryOf(name, { state: 'finished', json });
+      });
+      return json;
+    });
+  }
+
+  private async once(caller: string, name: string, work: unknown, perform: () => Promise<string>): Promise<unknown> {
+    if (!isText(name) || typeof work !== 'function') throw new TypeError(`${caller}: give it a name and a function.`);
     if (this.running.has(name) || this.finished.has(name)) {
-      throw new TypeError(`step(): two steps are named ${JSON.stringify(name)}. In a loop, add the item's id.`);
+      throw new TypeError(`${caller}: two steps are named ${JSON.stringify(name)}. In a loop, add the item's id.`);
     }
-    // The work starts a moment later, so that the step already counts as running.
-    const result = Promise.resolve().then(() => this.resume(name, work, options.atMostOnce ?? false));
-    this.running.set(name, result);
+    const saved = this.host.checkpoints.get(PREFIX + name) as StepState | undefined;
+    if (saved?.state === 'started') throw this.host.stop('idempotency_outcome_unknown', unknownDetail(name));
+    if (saved?.state === 'notStored') throw this.host.stop('idempotency_result_not_stored', notStoredDetail(name));
+    this.running.add(name);
     try {
-      const json = await result;
+      const json = saved ? saved.json : await perform();
       this.finished.add(name);
       return fromJson(json);
     } finally {
       this.running.delete(name);
-      this.hadNoEffect.delete(name);
-    }
-  }
-
-  private async resume(name: string, work: (key: string) => unknown, atMostOnce: boolean): Promise<string> {
-    const saved = this.host.get(checkpointNameOf(name)) as StepState | undefined;
-    switch (saved?.state) {
-      case 'finished':
-        return saved.json;
-      case 'started':
-        throw this.host.stop('outcomeUnknown', unknownDetail(name));
-      case 'notStored':
-        throw this.host.stop('notStored', notStoredDetail(name));
-      case undefined:
-        return this.perform(name, work, atMostOnce);
     }
   }
 
   private async perform(name: string, work: (key: string) => unknown, atMostOnce: boolean): Promise<string> {
     const { host } = this;
-    const set = (step: StepState | undefined) => host.set(checkpointNameOf(name), step);
-    let hasStarted = false;
+    const set = (state: StepState | undefined) => host.checkpoints.set(...entryOf(name, state));
+    const step = { host, hadNoEffect: true };
     let value: unknown;
     try {
       if (atMostOnce) {
         set({ state: 'started' });
-        await host.save();
+        await host.save(true);
       }
-      hasStarted = true;
-      value = await work(stepKey(host.operationId, name));
+      step.hadNoEffect = false;
+      value = await currentStep.run(step, work, stepKey(host.record, name));
     } catch (error) {
-      if (!hasStarted || this.hadNoEffect.has(name)) set(undefined);
+      if (step.hadNoEffect) set(undefined);
       throw error;
     }
 
@@ -111,12 +113,12 @@ export class Steps {
       json = toJson(value);
     } catch (error) {
       set({ state: 'notStored' });
-      throw host.stop('notStored', notStoredDetail(name), error);
+      throw host.stop('idempotency_result_not_stored', notStoredDetail(name), error);
     }
     set({ state: 'finished', json });
     // Its saved start already keeps an `atMostOnce` step from running again, so the commit may save it for no call.
     if (atMostOnce) host.saveSoon();
-    else await host.save();
+    else await host.save(false);
     return json;
   }
 }
@@ -127,8 +129,6 @@ const unknownDetail = (name: string): string =>
 const notStoredDetail = (name: string): string =>
   `The step ${JSON.stringify(name)} took effect, but its result could not be stored, so it will not run again. The operator of this service must supply the result.`;
 
-/** A UUID v8, since some services take only UUIDs as keys. Part of the stored format. */
-function stepKey(operationId: string, name: string): string {
-  const hex = hash('sha256', JSON.stringify([operationId, name]));
-  return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-8${hex.slice(13, 16)}-a${hex.slice(17, 20)}-${hex.slice(20, 32)}`;
-}
+/** Part of the stored format. From format 3 on it comes from the request alone, so it outlives a record that is lost. */
+const stepKey = ({ format, id, fingerprint, operationId }: RecordContent, name: string): string =>
+  format < 3 ? derivedId(operationId, name) : derivedId(id, fingerprint, name);

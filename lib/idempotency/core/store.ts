@@ -15,6 +15,31 @@ export interface Store<Write = never> {
   put(record: NewRecord, expected: Expectation, writes: readonly Write[], deadline: Deadline): Promise<PutResult>;
   /** Makes the writes of a request that has no key, all or nothing. Absent where `Write` is `never`. */
   transact?(writes: readonly Write[], deadline: Deadline): Promise<Written | ConditionFailed>;
+  /**
+   * Calls `work` in a transaction, makes the put that it returns as the last statement, and commits only if that is
+   * written. A request without a key has no put. If `work` rejects, so does this, with the same error. After a
+   * conflict it may roll back and call `work` again. Other puts to the key go on while `work` runs. The caller waits
+   * for as long as this takes, so the store bounds its own statements.
+   */
+  transaction?(work: (client: unknown) => Promise<Put | undefined>, deadline: Deadline): Promise<Written | Taken>;
+  /**
+   * Set if a write that was confirmed can be lost, as in a failover of Redis. `operationId` then comes from the
+   * request, and puts that must not be lost have `durable`.
+   */
+  readonly mayLoseWrites?: true | undefined;
+}
+
+/** The `Write` type of a store with `transaction` extends this, which gives `operation.transaction` its client's type. */
+export interface WithClient<Client> {
+  /** Only a type. No write has this member. */
+  readonly '~client'?: Client;
+}
+
+export type ClientOf<Write> = '~client' extends keyof Write ? NonNullable<Write['~client']> : never;
+
+export interface Put {
+  readonly record: NewRecord;
+  readonly expected: Expectation;
 }
 
 /** What a key held at one moment. The record may have expired: the core checks. */
@@ -34,6 +59,8 @@ export type Expectation =
 export interface Written {
   readonly kind: 'written';
 }
+
+export const WRITTEN: Written = { kind: 'written' };
 
 /** The record was not as expected, and nothing was written. This comes before any failed condition of a write. */
 export interface Taken extends Snapshot {

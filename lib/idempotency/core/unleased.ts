@@ -1,23 +1,27 @@
+import { randomUUID } from 'node:crypto';
 import type { Deadline } from '../../shared/deadline.js';
 import { acquire, firstRecord, firstSnapshot, verdictOf } from './acquire.js';
-import { type Claim, type Release, type Saved, WRITTEN, withoutWrites } from './claim.js';
+import { Checkpoints } from './checkpoints.js';
+import { type Claim, type Release, type Saved, withoutWrites } from './claim.js';
 import { decide, lifeMsOf } from './decide.js';
 import type { Settings } from './protocol.js';
-import type { KeyRecord, RecordContent } from './record.js';
+import { completionOf, type KeyRecord, type RecordContent } from './record.js';
 import type { KeyedRequest } from './request.js';
-import type { Store } from './store.js';
+import { type Store, WRITTEN } from './store.js';
 import { WORK_RESERVE_MS } from './times.js';
 
 /** For `writesOnly`: the handler runs first, and the commit is also the acquire. */
 export class LateClaim<Write> implements Claim<Write> {
   record: RecordContent;
+  readonly checkpoints: Checkpoints;
 
   constructor(
     private readonly settings: Settings<Write>,
     private readonly request: KeyedRequest,
     private readonly invocation: Deadline,
   ) {
-    this.record = firstRecord(request);
+    this.record = firstRecord(request, settings.store);
+    this.checkpoints = new Checkpoints(this.record);
   }
 
   /** Takes nothing yet, and only spares the handler a run where the verdict is already known. */
@@ -28,19 +32,17 @@ export class LateClaim<Write> implements Claim<Write> {
     return verdictOf(decision, snapshot, this.settings);
   }
 
-  checkpoint(): never {
-    throw new TypeError('checkpoint(): checkpoints cannot go with option "writesOnly".');
-  }
+  // `RunningOperation` refuses these under `writesOnly`.
+  checkpoint = nothingToSave;
+  transaction = nothingToSave;
 
   commit(response: string, writes: readonly Write[], deadline: Deadline) {
-    return this.claim({ state: 'completed', response }, writes, deadline);
+    return this.claim(completionOf(this.record, response), writes, deadline);
   }
 
   async release({ state, mayHaveRun }: Release, deadline: Deadline): Promise<Saved> {
     return withoutWrites(await this.claim({ state, mayHaveRun }, [], deadline));
   }
-
-  keepAlive = () => () => {};
 
   private async claim(change: Partial<RecordContent>, writes: readonly Write[], deadline: Deadline) {
     const { settings, request } = this;
@@ -49,22 +51,31 @@ export class LateClaim<Write> implements Claim<Write> {
     // The handler has built its writes on our own operation id, and no earlier attempt's id has left a trace.
     const recordAfter = (predecessor: KeyRecord | undefined) => {
       this.record = { ...this.record, attempt: (predecessor?.attempt ?? 0) + 1 };
-      return { ...this.record, ...change, checkpoints: undefined, leaseMs: 0, lifeMs };
+      return { ...this.record, ...change, leaseMs: 0, lifeMs };
     };
     const result = await acquire(settings, request, { recordAfter, writes }, deadline);
-    if (result.kind !== 'acquired') return result;
-    settings.cache?.add(result.record, expiresAtMs);
-    return WRITTEN;
+    if (result.kind === 'written') settings.cache?.add({ ...this.record, ...change }, expiresAtMs);
+    return result;
   }
 }
 
-/** For a request without a key: nothing is saved but the handler's writes. */
-export const unkeyedClaim = <Write>(store: Store<Write>): Claim<Write> => ({
-  record: firstRecord({ id: '', tenant: '', subject: '', fingerprint: '' }),
-  acquire: async () => WRITTEN,
-  checkpoint: async () => WRITTEN,
-  commit: async (_response, writes, deadline) =>
-    writes.length > 0 && store.transact ? store.transact(writes, deadline) : WRITTEN,
-  release: async () => WRITTEN,
-  keepAlive: () => () => {},
-});
+const nothingToSave = async () => WRITTEN;
+
+/** For a request without a key: nothing is saved but the handler's writes and transactions. */
+export function unkeyedClaim<Write>(store: Store<Write>): Claim<Write> {
+  // The id makes its step keys its own.
+  const record = firstRecord({ id: randomUUID(), tenant: '', subject: '', fingerprint: '' }, {});
+  return {
+    record,
+    checkpoints: new Checkpoints(record),
+    acquire: nothingToSave,
+    checkpoint: nothingToSave,
+    async transaction(work, deadline) {
+      await store.transaction?.(async (client) => void (await work(client)), deadline);
+      return WRITTEN;
+    },
+    commit: async (_response, writes, deadline) =>
+      writes.length > 0 && store.transact ? store.transact(writes, deadline) : WRITTEN,
+    release: nothingToSave,
+  };
+}

@@ -1,12 +1,11 @@
-import { IdempotencyError } from './errors.js';
-import type { Outcome } from './operation.js';
+import type { OutcomeReport } from './operation.js';
 import { KEY_PROBLEMS, type KeyProblemCode, REUSED_WHILE_UNKNOWN } from './problems.js';
 import { outcomeIsUnknown, type RecordContent } from './record.js';
 
 /** The handler ran, and this is what to send. It differs from what the handler returned after `ifConditionFails`. */
 export interface Fresh<Result> {
   readonly kind: 'result';
-  readonly outcome: 'new' | 'released' | 'notStored' | 'unkeyed';
+  readonly outcome: 'new' | 'released' | 'unkeyed';
   readonly operationId: string;
   readonly result: Result;
   /** What `serialize` made of it, if that was stored. The result itself may have changed since. */
@@ -24,7 +23,6 @@ export interface Replay {
 /** The library's own error response. */
 export interface Problem {
   readonly kind: 'problem';
-  readonly outcome: ProblemOutcome;
   readonly code: KeyProblemCode;
   readonly detail: string;
   /** Absent, as `subject` is, when no stored operation is known. */
@@ -39,34 +37,20 @@ export interface Problem {
 /** How a request ends, unless it ends in a thrown error. */
 export type Verdict<Result> = Fresh<Result> | Replay | Problem;
 
-const CODE_OF_OUTCOME = {
-  inUse: 'idempotency_key_in_use',
-  leaseLost: 'idempotency_key_in_use',
-  reused: 'idempotency_key_reused',
-  expired: 'idempotency_key_expired',
-  invalidKey: 'idempotency_key_invalid',
-  writeRefused: 'write_conflict',
-  outcomeUnknown: 'idempotency_outcome_unknown',
-  notStored: 'idempotency_result_not_stored',
-  unavailable: 'store_unavailable',
-  timedOut: 'timed_out',
-} as const satisfies Partial<Record<Outcome, KeyProblemCode>>;
-
-export type ProblemOutcome = keyof typeof CODE_OF_OUTCOME;
-
 /** `record` is the key's record, if one is known. */
 export function problem(
-  outcome: ProblemOutcome,
+  code: KeyProblemCode,
   record: RecordContent | undefined,
   { detail, error }: { detail?: string; error?: unknown } = {},
 ): Problem {
-  const code = CODE_OF_OUTCOME[outcome];
-  const isUnknown = record ? outcomeIsUnknown(record) : outcome === 'expired' || outcome === 'unavailable';
+  const isUnknown = record
+    ? outcomeIsUnknown(record)
+    : code === 'idempotency_key_expired' || code === 'store_unavailable';
   return {
     kind: 'problem',
-    outcome,
     code,
-    detail: detail ?? (outcome === 'reused' && isUnknown ? REUSED_WHILE_UNKNOWN : KEY_PROBLEMS[code].detail),
+    detail:
+      detail ?? (code === 'idempotency_key_reused' && isUnknown ? REUSED_WHILE_UNKNOWN : KEY_PROBLEMS[code].detail),
     operationId: record?.operationId,
     subject: record?.subject,
     outcomeIsUnknown: isUnknown,
@@ -81,5 +65,11 @@ export const replay = ({ operationId }: RecordContent, response: string): Replay
   response,
 });
 
-export const toError = (found: Problem): IdempotencyError =>
-  new IdempotencyError(found.code, { ...found, cause: found.error });
+/** `ofProblem` is the outcome of a problem that is not the store's failure. */
+export function reportOf(verdict: Verdict<unknown>, ofProblem: 'rejected' | 'failed'): OutcomeReport {
+  const { operationId } = verdict;
+  if (verdict.kind !== 'problem') return { outcome: verdict.outcome, operationId, tookOver: false };
+  const { code, subject, error } = verdict;
+  const outcome = code === 'store_unavailable' ? 'failed' : ofProblem;
+  return { outcome, code, subject, operationId, tookOver: false, error };
+}

@@ -12,19 +12,21 @@ import {
   type TenantValue,
 } from '../../core/key.js';
 import type { Operation } from '../../core/operation.js';
+import { KEY_PROBLEMS as HTTP_PROBLEMS } from '../../core/problems.js';
 import { createProtocol, type ProtocolOptions } from '../../core/protocol.js';
 import { keyId } from '../../core/record.js';
 import type { KeyedRequest } from '../../core/request.js';
 import { FLAG, FUNCTION, TEXT } from '../../core/rules.js';
 import { type ResultRules, run } from '../../core/run.js';
-import { toError } from '../../core/verdict.js';
 import { dynamoDBStore } from '../../stores/dynamodb/dynamodb-store.js';
+import { TABLE_RULES, type TableOptions } from '../../table-options.js';
 import { isHttpEvent } from '../lambda/event-source.js';
 import { type AnyContext, durableExecutionOf, isContext, timerOf } from './lambda-context.js';
 import { compareInput } from './message.js';
 
 export interface IdempotentOptions<Input, Write = DynamoDBWrite, Context = LambdaContext>
-  extends ProtocolOptions<Write, Context> {
+  extends ProtocolOptions<Write, Context>,
+    TableOptions {
   /** Names the work, such as `send-receipt`. Other work may use the same keys. Renaming it forgets them all. */
   readonly name: string;
   /** The same for every delivery of one piece of work. An array is a composite key. */
@@ -62,9 +64,11 @@ export interface IdempotentFunction<Input, Result, Context = LambdaContext | und
   detailed(input: Input, ...context: ContextArgument<Context>): Promise<DetailedResult<Result>>;
 }
 
-const RULES = { name: TEXT, key: FUNCTION, tenant: FUNCTION, payload: FUNCTION, required: FLAG };
+const RULES = { ...TABLE_RULES, name: TEXT, key: FUNCTION, tenant: FUNCTION, payload: FUNCTION, required: FLAG };
 
 const RESULT_RULES: ResultRules<unknown> = { endingOf: () => 'store', serialize: toJson };
+
+const withStatus = (error: IdempotencyError) => Object.assign(error, { status: HTTP_PROBLEMS[error.code].status });
 
 /** Wraps any async function so that it runs once per key. Pass Lambda's context on, and the lease ends with it. */
 export function idempotent<
@@ -121,13 +125,13 @@ export function idempotent<
   async function detailed(input: Input, context?: Context): Promise<DetailedResult<Result>> {
     const request = identify(input, context);
     if (request instanceof IdempotencyError) {
-      await protocol.report({ outcome: 'invalidKey', tookOver: false }, context);
-      throw request;
+      await protocol.report({ outcome: 'rejected', code: request.code, tookOver: false }, context);
+      throw withStatus(request);
     }
     const verdict = await run(protocol, request, { context, timer: timerOf(context) }, RESULT_RULES, (operation) =>
       work(input, operation, context as Context),
     );
-    if (verdict.kind === 'problem') throw toError(verdict);
+    if (verdict.kind === 'problem') throw withStatus(new IdempotencyError(verdict.code, verdict));
     const json = verdict.kind === 'replay' ? verdict.response : (verdict.response ?? toJson(verdict.result));
     const result = fromJson(json) as Stored<Result>;
     return { result, replayed: verdict.kind === 'replay', operationId: verdict.operationId };

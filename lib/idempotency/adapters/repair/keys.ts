@@ -4,15 +4,16 @@ import { openStore, STORE_RULES, type StoreOptions } from '../../core/protocol.j
 import { type KeyRepair, keyRepair } from '../../core/repair.js';
 import { checkOptions, isText, TEXT } from '../../core/rules.js';
 import { dynamoDBStore } from '../../stores/dynamodb/dynamodb-store.js';
+import { TABLE_RULES, type TableOptions } from '../../table-options.js';
 
-const RULES = { ...STORE_RULES, name: TEXT };
+const RULES = { ...STORE_RULES, ...TABLE_RULES, name: TEXT };
 
 /** Inspects and repairs the keys of `idempotent()`. Give it that function's `name`, store and `ttlSeconds`. */
-export function functionKeys(options: StoreOptions<unknown> & { readonly name: string }): KeyRepair {
+export function functionKeys(options: StoreOptions<unknown> & TableOptions & { readonly name: string }): KeyRepair {
   if (options?.name === undefined) throw new TypeError('functionKeys(): option "name" is required.');
   checkOptions('functionKeys()', options, RULES);
   return keyRepair({
-    ...openStore('functionKeys()', options, dynamoDBStore),
+    ...openStore(options, dynamoDBStore),
     scope: functionScopeOf(options.name),
     tenantOf: (tenant) => tenant ?? GLOBAL_TENANT,
     serialize: toJson,
@@ -29,11 +30,11 @@ export interface RepairedResponse {
 
 /** The same for the keys of any HTTP adapter. The tenant of keys that all callers share is `'global'`. */
 export function httpKeys(
-  options: StoreOptions<unknown> & { readonly name?: string } = {},
+  options: StoreOptions<unknown> & TableOptions & { readonly name?: string } = {},
 ): KeyRepair<RepairedResponse> {
   checkOptions('httpKeys()', options, RULES);
   return keyRepair({
-    ...openStore('httpKeys()', options, dynamoDBStore),
+    ...openStore(options, dynamoDBStore),
     scope: httpScopeOf(options.name),
     tenantOf(tenant) {
       if (!isText(tenant)) throw new TypeError("httpKeys(): give the key's tenant, or 'global'.");

@@ -1,16 +1,16 @@
 import { Database, type DynamoDBSender, type Item, type Write } from '../../../shared/database.js';
 import type { Deadline } from '../../../shared/deadline.js';
 import { createDynamoDBClient } from '../../../shared/dynamodb-client.js';
-import type { TableOptions } from '../../core/protocol.js';
 import type { NewRecord } from '../../core/record.js';
 import type { Expectation, PutResult, Snapshot, Store } from '../../core/store.js';
+import type { TableOptions } from '../../table-options.js';
 import { toItem, toRecord } from './key-item.js';
 import { keyTableNameOf } from './key-table.js';
 import { pack, unpack } from './packed-text.js';
 import { toStoreError } from './store-error.js';
 
 /** Keys in a DynamoDB table. A handler's writes are the actions of lib-dynamodb's `TransactWriteCommand`. */
-export function dynamoDBStore(options: TableOptions = {}): Required<Store<Write>> {
+export function dynamoDBStore(options: TableOptions = {}): Store<Write> & Required<Pick<Store<Write>, 'transact'>> {
   const tableName = keyTableNameOf(options);
   // The option's type names no class of the SDK, so that users of other stores need not have it.
   const database = new Database((options.client as DynamoDBSender | undefined) ?? createDynamoDBClient());

@@ -1,4 +1,4 @@
-import type { TableOptions } from '../../core/protocol.js';
+import type { TableOptions } from '../../table-options.js';
 
 /** The key table's shape, for whoever creates it: the CDK construct, the local runner, the test kit. */
 export const KEY_TABLE = { partitionKey: 'pk', timeToLiveAttribute: 'expiresAt' } as const;

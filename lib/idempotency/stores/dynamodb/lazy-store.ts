@@ -1,6 +1,6 @@
 import type { Write } from '../../../shared/database.js';
-import type { TableOptions } from '../../core/protocol.js';
 import type { Store } from '../../core/store.js';
+import type { TableOptions } from '../../table-options.js';
 import { keyTableNameOf } from './key-table.js';
 
 /** `dynamoDBStore` for entry points that must not load the AWS SDK when they are given another store. */

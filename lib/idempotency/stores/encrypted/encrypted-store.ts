@@ -1,6 +1,6 @@
-import type { RecordContent } from '../../core/record.js';
+import type { NewRecord, RecordContent } from '../../core/record.js';
 import { checkOptions, FLAG } from '../../core/rules.js';
-import type { Snapshot, Store } from '../../core/store.js';
+import type { PutResult, Snapshot, Store } from '../../core/store.js';
 import { type Binding, type EncryptionKey, Keyring } from './keyring.js';
 
 export interface EncryptionOptions {
@@ -30,13 +30,24 @@ export function encryptedStore<Write>(store: Store<Write>, options: EncryptionOp
     return { record: record.expiresAtMs > nowMs ? decrypt(record) : undefined, nowMs };
   }
 
+  const seal = (record: NewRecord) => (options.decryptOnly ? record : encrypt(record));
+  const opened = <Result extends PutResult>(result: Result) =>
+    result.kind === 'taken' ? { ...result, ...open(result) } : result;
+  const transaction = store.transaction?.bind(store);
+
   return {
+    mayLoseWrites: store.mayLoseWrites,
     get: async (id, deadline) => open(await store.get(id, deadline)),
-    async put(record, expected, writes, deadline) {
-      const result = await store.put(options.decryptOnly ? record : encrypt(record), expected, writes, deadline);
-      return result.kind === 'taken' ? { kind: 'taken', ...open(result) } : result;
-    },
-    ...(store.transact && { transact: store.transact.bind(store) }),
+    put: async (record, expected, writes, deadline) =>
+      opened(await store.put(seal(record), expected, writes, deadline)),
+    transact: store.transact?.bind(store),
+    transaction:
+      transaction &&
+      ((work, deadline) =>
+        transaction(async (client) => {
+          const put = await work(client);
+          return put && { ...put, record: seal(put.record) };
+        }, deadline).then(opened)),
   };
 }
 
