@@ -23,8 +23,11 @@ export function useDeployment(provider = 'stripe') {
     aheadMs += timeMs;
   };
 
-  /** New processes of every function, with these settings. `adapt` may replace parts of their runtime. */
-  service.deploy = (overrides = {}, adapt = (runtime) => runtime) => {
+  /**
+   * New processes of every function, with these settings. `adapt` may replace parts of their runtime.
+   * A `release` runs in place of today's code, and is not held to today's policies or OpenAPI document.
+   */
+  service.deploy = (overrides = {}, adapt = (runtime) => runtime, release = undefined) => {
     const settings = {
       ...{ ...TABLE_NAMES, deploymentId: 'first', ttlSeconds: 86400, shards: 1, stripeRateLimit: 5000 },
       mode: provider === 'stripe' ? 'test' : 'sandbox',
@@ -36,7 +39,8 @@ export function useDeployment(provider = 'stripe') {
     const handlers = {};
     function invoke(name, event, timeoutMs = 20 * SECOND) {
       const writeLog = (line) => lines.push(JSON.parse(line));
-      handlers[name] ??= HANDLERS[name](adapt({ ...createRuntime(settings, clientOf(name)), writeLog }));
+      const runtime = () => release?.createRuntime(settings) ?? createRuntime(settings, clientOf(name));
+      handlers[name] ??= (release?.handlers ?? HANDLERS)[name](adapt({ ...runtime(), writeLog }));
       return handlers[name](event, lambdaContext(timeoutMs));
     }
 
@@ -51,7 +55,7 @@ export function useDeployment(provider = 'stripe') {
       const { statusCode: status, headers: sent, body: text } = await invoke(route.name, event, timeoutMs);
       const headers = new Headers(sent);
       const response = { method, path, status, headers, text, json: JSON.parse(text) };
-      check(response);
+      if (!release) check(response);
       return { ...response, replayed: headers.has('idempotent-replayed') };
     }
 
