@@ -4,14 +4,15 @@ import {
   CfnAuthorizer,
   HttpApi,
   HttpMethod,
+  type HttpRoute,
   HttpStage,
   type IHttpRouteAuthorizer,
   LogGroupLogDestination,
 } from 'aws-cdk-lib/aws-apigatewayv2';
 import { HttpLambdaIntegration } from 'aws-cdk-lib/aws-apigatewayv2-integrations';
-import type { IFunction } from 'aws-cdk-lib/aws-lambda';
+import { CfnPermission, type IFunction } from 'aws-cdk-lib/aws-lambda';
 import type { Construct } from 'constructs';
-import { FUNCTION_NAMES, FUNCTIONS, type FunctionName, SCOPES, type ScopeId } from '../api/contract/definition.js';
+import { FUNCTION_NAMES, FUNCTIONS, type FunctionName, ROUTES, SCOPES, type ScopeId } from '../api/contract/definition.js';
 import { authorizerOf, type Callers, callersOf } from './authorizer.js';
 import { createLogGroup } from './log-group.js';
 import type { PaymentsApiProps } from './props.js';
@@ -28,7 +29,7 @@ const ACCESS_LOG_FIELDS = {
   integrationError: '$context.integrationErrorMessage',
 };
 
-/** The HTTP API, with a route for each function that has one. */
+/** The HTTP API, with its routes and its stage. */
 export class Gateway extends HttpApi {
   /** `HttpApi`'s own default stage takes no throttle or access log. This one takes its place for custom domains. */
   override readonly defaultStage: HttpStage;
@@ -40,26 +41,34 @@ export class Gateway extends HttpApi {
     super(scope, 'Gateway', { apiName: `idempotent-payments-${props.mode}`, createDefaultStage: false });
     this.defaultStage = createStage(scope, this, props);
     const authorizer = authorizerOf(props);
-    const allRoutes = FUNCTION_NAMES.flatMap((name) => {
-      const { route } = FUNCTIONS[name];
-      if (!route) return [];
-      const routes = this.addRoutes({
-        path: route.path,
-        methods: [HttpMethod[route.method]],
-        integration: new HttpLambdaIntegration(name, functions[name], { timeout: Duration.seconds(29) }),
-        authorizer: route.scope ? this.withScope(authorizer, route.scope) : undefined,
-      });
-      for (const open of route.scope ? [] : routes) {
-        const reason = "Stripe cannot sign with IAM or send a JWT. The function checks Stripe's signature instead.";
-        Validations.of(open).acknowledge({ id: 'AwsSolutions-APIG4', reason });
-      }
-      return routes;
-    });
+    const allRoutes = FUNCTION_NAMES.flatMap((name) => this.routeTo(name, functions[name], authorizer));
     this.accessRules = [...allRoutes, ...this.node.findAll().filter(CfnAuthorizer.isCfnAuthorizer)];
   }
 
   get callers(): Callers {
     return this.boundCallers;
+  }
+
+  /** A function's routes share one integration and one permission. */
+  private routeTo(name: FunctionName, lambda: IFunction, authorizer: IHttpRouteAuthorizer): HttpRoute[] {
+    const definitions = FUNCTIONS[name].routes.map((route) => ROUTES[route]);
+    const integration = new HttpLambdaIntegration(name, lambda, {
+      timeout: Duration.seconds(29),
+      // A function with several routes refuses any other route itself.
+      scopePermissionToRoute: definitions.length === 1,
+    });
+    const routes = definitions.flatMap(({ method, path, scope }) => {
+      const options = { path, methods: [HttpMethod[method]], integration };
+      if (scope) return this.addRoutes({ ...options, authorizer: this.withScope(authorizer, scope) });
+      const open = this.addRoutes(options);
+      const reason = "Stripe cannot sign with IAM or send a JWT. The function checks Stripe's signature instead.";
+      for (const route of open) Validations.of(route).acknowledge({ id: 'AwsSolutions-APIG4', reason });
+      return open;
+    });
+    // Otherwise an update could move a live route to a function that the gateway may not invoke yet.
+    const permissions = routes.flatMap(({ node }) => node.children.filter(CfnPermission.isCfnPermission));
+    for (const { node } of routes) node.defaultChild?.node.addDependency(...permissions);
+    return routes;
   }
 
   /** Only a JWT route takes a scope. Without one, an ID token would pass as well as an access token. */

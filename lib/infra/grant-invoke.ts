@@ -1,6 +1,6 @@
 import { Stack, Token } from 'aws-cdk-lib';
 import { Grant, type IGrantable } from 'aws-cdk-lib/aws-iam';
-import { FUNCTIONS, SCOPES, type ScopeId } from '../api/contract/definition.js';
+import { ROUTES, SCOPES, type ScopeId } from '../api/contract/definition.js';
 import type { Gateway } from './gateway.js';
 
 /** Grants the routes of these scopes, or throws if the grant could never let the caller in. */
@@ -20,11 +20,9 @@ export function grantInvoke(api: Gateway, grantee: IGrantable, scopes: readonly 
     refuse(`cannot grant to account ${principalAccount}. ${remedy}${hint}`);
   }
 
-  const resourceArns = Object.values(FUNCTIONS).flatMap(({ route }) =>
-    route?.scope && scopes.includes(route.scope)
-      ? [api.arnForExecuteApi(route.method, route.path.replace('{id}', '*'), '$default')]
-      : [],
-  );
+  const resourceArns = Object.values(ROUTES)
+    .filter(({ scope }) => scope && scopes.includes(scope))
+    .map(({ method, path }) => api.arnForExecuteApi(method, path.replace('{id}', '*'), '$default'));
   const grant = Grant.addToPrincipal({ grantee, actions: ['execute-api:Invoke'], resourceArns });
   if (!grant.success) refuse(`cannot grant to ${grantee.grantPrincipal}, which has no policy to add to. ${remedy}`);
   return grant;

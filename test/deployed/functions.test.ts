@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import Stripe from 'stripe';
 import { afterAll, beforeAll, expect, inject, test } from 'vitest';
-import { FUNCTION_NAMES, FUNCTIONS } from '../../lib/api/contract/definition.js';
+import { FUNCTION_NAMES, functionOf, ROUTES, routeKeyOf } from '../../lib/api/contract/definition.js';
 import { httpEvent } from '../../lib/testing/index.js';
 import { deployedNode } from '../support/deployed-node.js';
 import { functionIn } from '../support/policy.js';
@@ -39,10 +39,11 @@ test("the tests' Node is the stack's", () => {
 test("every bundle does its work under AWS's runtime client, over TLS to the real host names", async () => {
   const instances = Object.fromEntries(FUNCTION_NAMES.map((name) => [name, cloud.start(name)]));
   async function call(name, { id = '', key = randomUUID(), ...options } = {}) {
-    const { method, path } = FUNCTIONS[name].route;
+    const { method, path } = ROUTES[name];
+    const instance = instances[functionOf(name)];
     const event = httpEvent({ method, path: path.replace('{id}', id), key, ...options });
-    const { statusCode, body } = await instances[name]({ ...event, pathParameters: { id } });
-    expect(statusCode, `${name}: ${body}\n${instances[name].output()}`).toBeLessThan(300);
+    const { statusCode, body } = await instance({ ...event, routeKey: routeKeyOf(name), pathParameters: { id } });
+    expect(statusCode, `${name}: ${body}\n${instance.output()}`).toBeLessThan(300);
     return JSON.parse(body);
   }
   const authorize = () => call('createPayment', { body: { ...ORDER, captureMethod: 'manual' } });
@@ -72,7 +73,8 @@ test("every bundle does its work under AWS's runtime client, over TLS to the rea
   // CloudWatch takes metrics only from a line that is bare JSON. A warning from Node or an SDK would fail here too.
   await expect.poll(instances.reconcile.output).toContain('"ReconcilerLag"');
   for (const [name, instance] of Object.entries(instances)) {
-    for (const line of instance.output().trim().split('\n'))
-      expect(JSON.parse(line)).toMatchObject({ level: 'info', function: name });
+    for (const line of instance.output().trim().split('\n').map(JSON.parse)) {
+      expect([line.level, functionOf(line.function)]).toEqual(['info', name]);
+    }
   }
 });

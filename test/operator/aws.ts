@@ -2,6 +2,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { afterAll, afterEach, beforeAll, expect, inject } from 'vitest';
+import { functionOf } from '../../lib/api/contract/definition.js';
 import { listen } from '../../lib/shared/listen.js';
 import { functionIn, resourcesOf } from '../support/policy.js';
 import { PAYMENTS } from './format-1-shop.js';
@@ -52,7 +53,7 @@ export function useAws(service, template = inject('templates').stripe) {
     'logs:FilterLogEvents'({ logGroupName, filterPattern }) {
       const ownLines = service.api
         .logs()
-        .filter((line) => logGroupName === idOf('AWS::Logs::LogGroup', `${line.function}Logs`));
+        .filter((line) => logGroupName === idOf('AWS::Logs::LogGroup', `${functionOf(line.function)}Logs`));
       const lines = logGroupName === idOf('AWS::Logs::LogGroup', 'AccessLogs') ? aws.accessLog : ownLines;
       const events = lines.filter(matcherOf(filterPattern)).map((line) => JSON.stringify(line));
       return { events: events.map((message) => ({ message, timestamp: Date.now() })) };

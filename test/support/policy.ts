@@ -1,3 +1,5 @@
+import { functionOf } from '../../lib/api/contract/definition.js';
+
 export const resourcesOf = (template, type) =>
   Object.entries(template.Resources).filter(([, { Type }]) => Type === type);
 
@@ -43,7 +45,7 @@ export function deniedCalls(template, calls) {
     const [functionName, action, tableName, index] = need.split(' ');
     const tableArn = { 'Fn::GetAtt': [tableIdIn(template, tableName.replace('idempotent-payments-', '')), 'Arn'] };
     const arn = JSON.stringify(index ? { 'Fn::Join': ['', [tableArn, `/index/${index}`]] } : tableArn);
-    return !statementsOf(template, functionName).some(
+    return !statementsOf(template, functionOf(functionName)).some(
       ({ Effect, Action, Resource }) =>
         Effect === 'Allow' &&
         [Action].flat().includes(`dynamodb:${action}`) &&

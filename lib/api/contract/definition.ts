@@ -44,10 +44,13 @@ export const ROUTES = {
 
 export type RouteName = keyof typeof ROUTES;
 
+/** What the gateway calls a route, in a template and in an event. */
+export const routeKeyOf = (name: RouteName): string => `${ROUTES[name].method} ${ROUTES[name].path}`;
+
 export type StripeSecret = 'secretKey' | 'webhookSecret';
 
 export interface FunctionDefinition {
-  readonly route?: Route;
+  readonly routes: readonly RouteName[];
   readonly timeoutSeconds: number;
   /** DynamoDB actions, by `table` or `table/index`. */
   readonly access: Partial<Record<TableId | `${TableId}/${string}`, readonly string[]>>;
@@ -95,53 +98,43 @@ const MOVES_MONEY = {
   secrets: ['secretKey'],
 } as const;
 
+/**
+ * Routes share a function where they need the same rights. `createPayment` stands alone, for the shortest cold start.
+ * A function that gains a route needs a new name: in a deploy or its rollback, old code could be sent the new route.
+ */
 const DEFINITIONS = {
-  createPayment: { route: { method: 'POST', path: '/payments', scope: 'write' }, ...MOVES_MONEY },
+  createPayment: { routes: ['createPayment'], ...MOVES_MONEY },
+  changePayment: { routes: ['capturePayment', 'cancelPayment', 'createRefund'], ...MOVES_MONEY },
+  // It asks the provider about a payment that is still open, so unlike the other reads it has Stripe's key.
   getPayment: {
-    route: { method: 'GET', path: '/payments/{id}', scope: 'read' },
+    routes: ['getPayment'],
     timeoutSeconds: READ_TIMEOUT_SECONDS,
     access: { payments: ['GetItem', 'PutItem'], sandbox: ['Query'] },
     secrets: ['secretKey'],
   },
-  listPayments: {
-    route: { method: 'GET', path: '/payments', scope: 'read' },
+  readRecords: {
+    routes: ['listPayments', 'listRefunds', 'listAllRefunds', 'inspectKey'],
     timeoutSeconds: READ_TIMEOUT_SECONDS,
     access: {
+      keys: ['GetItem'],
       payments: ['GetItem', 'BatchGetItem', 'Query'],
       'payments/list': ['Query'],
       'payments/provider': ['Query'],
     },
   },
-  capturePayment: { route: { method: 'POST', path: '/payments/{id}/capture', scope: 'write' }, ...MOVES_MONEY },
-  cancelPayment: { route: { method: 'POST', path: '/payments/{id}/cancel', scope: 'write' }, ...MOVES_MONEY },
   redactPayment: {
-    route: { method: 'POST', path: '/payments/{id}/redact', scope: 'redact' },
+    routes: ['redactPayment'],
     timeoutSeconds: READ_TIMEOUT_SECONDS,
     access: { keys: KEY_TABLE_ACTIONS, payments: [...READ_AND_PUT, 'DeleteItem'] },
   },
-  createRefund: { route: { method: 'POST', path: '/payments/{id}/refunds', scope: 'refund' }, ...MOVES_MONEY },
-  listRefunds: {
-    route: { method: 'GET', path: '/payments/{id}/refunds', scope: 'read' },
-    timeoutSeconds: READ_TIMEOUT_SECONDS,
-    access: { payments: ['Query'] },
-  },
-  listAllRefunds: {
-    route: { method: 'GET', path: '/refunds', scope: 'read' },
-    timeoutSeconds: READ_TIMEOUT_SECONDS,
-    access: { payments: ['GetItem', 'Query'], 'payments/list': ['Query'] },
-  },
-  inspectKey: {
-    route: { method: 'GET', path: '/idempotency-key', scope: 'read' },
-    timeoutSeconds: READ_TIMEOUT_SECONDS,
-    access: { keys: ['GetItem'], payments: ['GetItem'] },
-  },
   stripeWebhook: {
-    route: { method: 'POST', path: '/webhooks/stripe', scope: null },
+    routes: ['stripeWebhook'],
     timeoutSeconds: PROVIDER_TIMEOUT_SECONDS,
     access: { payments: READ_AND_PUT, 'payments/provider': ['Query'] },
     secrets: ['secretKey', 'webhookSecret'],
   },
   reconcile: {
+    routes: [],
     timeoutSeconds: RECONCILE_INTERVAL_SECONDS - 60,
     access: {
       // The last three are for the migration of older records.
@@ -161,4 +154,5 @@ export const FUNCTIONS: Readonly<Record<FunctionName, FunctionDefinition>> = DEF
 export const FUNCTION_NAMES = Object.keys(FUNCTIONS) as FunctionName[];
 
 /** The function that serves a route. A function's own name gives that function. */
-export const functionOf = (name: RouteName | FunctionName): FunctionName => name;
+export const functionOf = (name: RouteName | FunctionName): FunctionName =>
+  FUNCTION_NAMES.find((each) => FUNCTIONS[each].routes.includes(name as RouteName)) ?? (name as FunctionName);

@@ -1,7 +1,7 @@
 import type { Context } from 'aws-lambda';
 import { type HttpEvent, type HttpResponse, headerOf } from '../../idempotency/internal.js';
 import { type Address, isProviderError, PAYMENT_ID, type Services } from '../../payments/index.js';
-import type { FunctionName } from '../contract/definition.js';
+import type { RouteName } from '../contract/definition.js';
 import { type ProblemCode, problem } from '../contract/responses.js';
 import { LogLine } from '../runtime/log.js';
 import type { Runtime } from '../runtime/runtime.js';
@@ -9,6 +9,7 @@ import { servicesFor } from './services.js';
 import { type Authorizer, tenantOf } from './tenant.js';
 
 export type ApiEvent = HttpEvent & {
+  readonly routeKey?: string;
   readonly pathParameters?: { readonly id?: string };
   readonly requestContext: { readonly requestId?: string; readonly authorizer?: Authorizer };
 };
@@ -36,7 +37,7 @@ const STORE_ERROR_NAMES = new Set(['DeadlineError', 'IdempotencyError']);
 /** Gives every request, replays and failures included, one log line and a response that is not a bare error. */
 export function endpoint(
   runtime: Runtime,
-  name: FunctionName,
+  name: RouteName,
   handle: (call: Call) => Promise<HttpResponse>,
 ): Endpoint {
   return async (event, context) => {
@@ -54,7 +55,7 @@ export function endpoint(
 /** An endpoint that does nothing for a caller whom the gateway has not named. */
 export function tenantEndpoint(
   runtime: Runtime,
-  name: FunctionName,
+  name: RouteName,
   handle: (call: TenantCall) => Promise<HttpResponse>,
 ): Endpoint {
   return endpoint(runtime, name, async (call) => {

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import { FUNCTION_NAMES, FUNCTIONS, type FunctionName, type Route } from '../../api/contract/definition.js';
+import { ROUTES, type Route, type RouteName, routeKeyOf } from '../../api/contract/definition.js';
 import { json, problem } from '../../api/contract/responses.js';
 import type { HttpResponse } from '../../idempotency/internal.js';
 import type { LocalFunction } from './local-function.js';
@@ -13,12 +13,9 @@ export const LOCAL_ACCOUNT = '000000000000';
 const MAX_PAYLOAD_BYTES = 6 * 1024 * 1024;
 const INTEGRATION_TIMEOUT_MS = 29_000;
 
-type ApiRoute = Route & { readonly name: FunctionName };
+type ApiRoute = Route & { readonly name: RouteName };
 
-const API_ROUTES: readonly ApiRoute[] = FUNCTION_NAMES.flatMap((name) => {
-  const { route } = FUNCTIONS[name];
-  return route ? [{ ...route, name }] : [];
-});
+const API_ROUTES: readonly ApiRoute[] = (Object.keys(ROUTES) as RouteName[]).map((name) => ({ ...ROUTES[name], name }));
 
 export const routeOf = (method: string | undefined, path: string) => findRoute(API_ROUTES, method, path);
 
@@ -52,7 +49,7 @@ export async function forward(
   const isBase64Encoded = !isUtf8(body);
   const event = {
     version: '2.0',
-    routeKey: `${route.method} ${route.path}`,
+    routeKey: routeKeyOf(route.name),
     rawPath: path,
     rawQueryString: query,
     headers: Object.fromEntries(Object.entries(request.headersDistinct).map(([name, all]) => [name, all?.join(',')])),

@@ -1,5 +1,6 @@
 import { createServer, type IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { functionOf } from '../../api/contract/definition.js';
 import type { HttpResponse } from '../../idempotency/internal.js';
 import { listen } from '../../shared/listen.js';
 import { newIdempotencyKey } from '../../shared/timed-key.js';
@@ -82,7 +83,7 @@ async function respond(request: IncomingMessage, { config, functions, pages }: R
   if (target?.route.scope !== null && !LOCAL_HOST.test(request.headers.host ?? '')) {
     return gatewayError(403, 'Call this server as 127.0.0.1 or localhost.');
   }
-  if (target) return forward(request, { ...target, path, query }, functions[target.route.name], config.tenant);
+  if (target) return forward(request, { ...target, path, query }, functions[functionOf(target.route.name)], config.tenant);
   const page = findRoute(pages, request.method, path);
   return page?.route.respond(page.pathParameters, new URLSearchParams(query)) ?? gatewayError(404, 'Not Found');
 }
