@@ -13,6 +13,7 @@ import {
   ensureTable,
   startDynamoDBLocal,
 } from '../../testing/internal.js';
+import { startCommitBarrier } from './commit-barrier.js';
 import type { LocalConfig } from './config.js';
 import { findRunningDatabase, openDataFolder, publishEndpoint } from './data-folder.js';
 
@@ -43,7 +44,7 @@ export async function openStorage(config: LocalConfig): Promise<Storage> {
   } else {
     const accessKeyId = await openDataFolder(dataFolder);
     embedded = await startDynamoDBLocal(dataFolder);
-    connection = connectionEnvironment(embedded.endpoint, accessKeyId);
+    connection = connectionEnvironment(await startCommitBarrier(embedded.endpoint), accessKeyId);
   }
 
   const client = clientFor(connection);
@@ -53,7 +54,7 @@ export async function openStorage(config: LocalConfig): Promise<Storage> {
     const deployment = await ensureDeployment(client, config.tenant);
     if (embedded) {
       checkTenantRule(deployment, config);
-      await publishEndpoint(dataFolder, embedded.endpoint, config.mode);
+      await publishEndpoint(dataFolder, connection.AWS_ENDPOINT_URL_DYNAMODB, config.mode);
     }
     return { connection, client, embedded, deploymentId: deployment.deploymentId };
   } catch (error) {
