@@ -10,5 +10,7 @@ export {
   type RuntimeSettings,
   SETTING_VARIABLES,
   type Settings,
+  TENANT_RULES,
+  tenantSettingOf,
   toEnvironment,
 } from './runtime/settings.js';

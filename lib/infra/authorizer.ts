@@ -34,11 +34,20 @@ export function callersOf(
 }
 
 /** Says in a few words who the tenants are. Two deploys with the same words have the same tenants. */
-export function describeTenants(callers: Callers, tenant: PaymentsApiProps['tenant']): string {
-  if (tenant === 'shared') return tenant;
-  if (tenant && (tenant === 'role') !== (callers.kind === 'iam')) {
+export const describeTenants = (callers: Callers, rule: string | undefined): string =>
+  rule === 'shared' ? rule : [callers.kind, callers.kind === 'jwt' && callers.issuer, rule].filter(Boolean).join(' ');
+
+export function checkTenant({ kind }: Callers, tenant: PaymentsApiProps['tenant']): void {
+  if (!tenant && kind !== 'iam') {
+    throw new Error(
+      'PaymentsApi: tenant must be set with a JWT or Lambda authorizer, because it says who shares orders. ' +
+        'Choose "shared" if all callers work for one shop, so that checkout and a retry worker cannot each charge the ' +
+        'same order. Choose "caller" or "claim:<name>" to keep callers apart, and "caller" for a stack that was ' +
+        'deployed without tenant.',
+    );
+  }
+  if (tenant && tenant !== 'shared' && (tenant === 'role') !== (kind === 'iam')) {
     const needed = tenant === 'role' ? 'the IAM' : 'a JWT or Lambda';
     throw new Error(`PaymentsApi: tenant "${tenant}" needs ${needed} authorizer.`);
   }
-  return [callers.kind, callers.kind === 'jwt' && callers.issuer, tenant].filter(Boolean).join(' ');
 }

@@ -5,9 +5,9 @@ import type { Construct } from 'constructs';
 
 /**
  * Lets CloudWatch write the logs and publish the alarms. The conditions name no single resource, because the key may
- * be in a stack that this one depends on.
+ * be in a stack that this one depends on. Returns false for an imported key, whose policy is out of reach.
  */
-export function allowCloudWatch(scope: Construct, key: IKey): void {
+export function allowCloudWatch(scope: Construct, key: IKey): boolean {
   const stack = Stack.of(scope);
   const logGroups = stack.formatArn({
     service: 'logs',
@@ -31,8 +31,9 @@ export function allowCloudWatch(scope: Construct, key: IKey): void {
   if (!statementAdded) {
     Annotations.of(scope).addWarningV2(
       'idempotent-payments:importedKey',
-      'encryptionKey is imported, so its policy cannot be changed here. It must allow CloudWatch Logs, CloudWatch ' +
-        'alarms and EventBridge, or logs, alarms and events fail. docs/deploy.md lists the actions.',
+      'encryptionKey is imported, so its policy cannot be changed here. It must allow CloudWatch Logs and ' +
+        'EventBridge, as docs/guides/deploying.md says. The alarm topic is not encrypted with it.',
     );
   }
+  return statementAdded;
 }

@@ -1,4 +1,4 @@
-import { Annotations, Duration, Validations } from 'aws-cdk-lib';
+import { Duration, Validations } from 'aws-cdk-lib';
 import { PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import {
   Architecture,
@@ -33,16 +33,6 @@ export interface LambdaProps extends LambdaSettings {
   readonly bundle: string;
   readonly timeoutSeconds: number;
   readonly environment?: Record<string, string>;
-}
-
-/** Not an error, because a subnet that the CDK calls isolated may have a route through a transit gateway. */
-export function warnOfIsolatedSubnets(scope: Construct, { functionProps = {} }: LambdaSettings): void {
-  const { vpc, vpcSubnets } = functionProps;
-  if (!vpc?.selectSubnets(vpcSubnets).subnets.some((subnet) => vpc.isolatedSubnets.includes(subnet))) return;
-  Annotations.of(scope).addWarningV2(
-    'idempotent-payments:isolatedSubnets',
-    "The functions are in isolated subnets. They need a route to the internet, for Stripe and for the deploy's own check.",
-  );
 }
 
 /** A function with a log group and a role of its own. The role allows only what the settings need. */

@@ -9,16 +9,17 @@ import type { Topic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
 import { FUNCTION_NAMES, type FunctionName, type ScopeId, TABLES } from '../api/contract/definition.js';
 import { METRIC_UNITS, METRICS_DIMENSION, METRICS_NAMESPACE, type MetricName } from '../api/contract/metrics.js';
+import { tenantSettingOf } from '../api/index.js';
 import { TTL_SECONDS } from '../idempotency/internal.js';
-import { describeTenants } from './authorizer.js';
+import { checkTenant, describeTenants } from './authorizer.js';
 import { Gateway } from './gateway.js';
 import { grantInvoke } from './grant-invoke.js';
 import { grantOperate, type OperatedResources } from './grant-operate.js';
 import { createGuard } from './guard/guard.js';
 import { IdempotencyTable } from './idempotency-table.js';
 import { allowCloudWatch } from './key-policy.js';
-import { warnOfIsolatedSubnets } from './lambda.js';
 import { Monitoring } from './monitoring.js';
+import { withSharedNetwork } from './network.js';
 import { Outbox } from './outbox.js';
 import { type PaymentsApiProps, validateProps } from './props.js';
 import { scheduleReconciler } from './reconciler-schedule.js';
@@ -47,9 +48,8 @@ export class PaymentsApi extends Construct {
   constructor(scope: Construct, id: string, props: PaymentsApiProps) {
     super(scope, id);
     validateProps(props);
-    warnOfIsolatedSubnets(this, props);
     const { encryptionKey } = props;
-    if (encryptionKey) allowCloudWatch(this, encryptionKey);
+    const cloudWatchHasKey = encryptionKey && allowCloudWatch(this, encryptionKey);
     this.deploymentId = props.deploymentId ?? uniqueIdOf(this);
     this.keys = new IdempotencyTable(this, 'Keys', { encryptionKey });
     // The guard turns on its deletion protection.
@@ -65,7 +65,7 @@ export class PaymentsApi extends Construct {
     this.api = this.gateway;
     this.stage = this.gateway.defaultStage;
     this.url = this.api.apiEndpoint;
-    this.guardData(props);
+    this.guardData(props, resources);
     scheduleReconciler(this, this.functions.reconcile, resources.settings.shards);
 
     this.eventBus = props.eventBus ?? new EventBus(this, 'Events', { kmsKey: encryptionKey });
@@ -76,7 +76,8 @@ export class PaymentsApi extends Construct {
       api: this.api,
       outbox,
       alarmEmail: props.alarmEmail,
-      encryptionKey,
+      // Under a key that CloudWatch cannot use, every alarm would fail to publish, and nothing would say so.
+      encryptionKey: cloudWatchHasKey ? encryptionKey : undefined,
     });
     this.alarmTopic = this.monitoring.topic;
     if (props.dashboard) this.monitoring.addDashboard();
@@ -108,13 +109,13 @@ export class PaymentsApi extends Construct {
   }
 
   private functionResources(props: PaymentsApiProps): FunctionResources {
-    const { mode, ttl = Duration.seconds(TTL_SECONDS.default), shards = 1, functionProps, encryptionKey } = props;
+    const { mode, ttl = Duration.seconds(TTL_SECONDS.default), shards = 1, encryptionKey } = props;
     const isSandbox = mode === 'sandbox';
     const sandbox = isSandbox
       ? createTable(this, 'Sandbox', TABLES.sandbox, { removalPolicy: RemovalPolicy.DESTROY, encryptionKey })
       : undefined;
     return {
-      functionProps,
+      functionProps: withSharedNetwork(this, props.functionProps),
       encryptionKey,
       tables: { keys: this.keys.table, payments: this.paymentsTable, sandbox },
       secretNames: isSandbox ? undefined : new StripeSecrets(this, 'Secrets', props).names,
@@ -127,17 +128,19 @@ export class PaymentsApi extends Construct {
         ttlSeconds: ttl.toSeconds(),
         shards,
         stripeRateLimit: props.stripeRateLimit,
-        tenant: props.tenant,
+        tenant: tenantSettingOf(props.tenant),
       },
     };
   }
 
-  private guardData({ tenant, authorizer, acceptTenantChange, functionProps, encryptionKey }: PaymentsApiProps): void {
+  private guardData(props: PaymentsApiProps, { functionProps }: FunctionResources): void {
+    const { tenant, authorizer, acceptTenantChange, encryptionKey } = props;
     const { callers, accessRules } = this.gateway;
+    checkTenant(callers, tenant);
     const guard = createGuard(this, {
       keys: this.keys.table,
       payments: this.paymentsTable,
-      tenants: describeTenants(callers, tenant),
+      tenants: describeTenants(callers, tenantSettingOf(tenant)),
       // A stack that is older than the guard had neither `tenant` nor `authorizer`.
       tenantsBefore: authorizer ? 'iam or jwtIssuer' : describeTenants(callers, undefined),
       accepted: acceptTenantChange,

@@ -3,12 +3,12 @@ import type { IHttpRouteAuthorizer } from 'aws-cdk-lib/aws-apigatewayv2';
 import type { IEventBus } from 'aws-cdk-lib/aws-events';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
 import type { FunctionProps } from 'aws-cdk-lib/aws-lambda';
-import { SETTING_VARIABLES } from '../api/index.js';
+import { SETTING_VARIABLES, TENANT_RULES } from '../api/index.js';
 import { TTL_SECONDS } from '../idempotency/internal.js';
 import { MODES, type Mode } from '../payments/index.js';
 
-/** One tenant for all callers, one for each IAM role, or one for each value of a JWT's or a Lambda authorizer's claim. */
-export type TenantRule = 'shared' | 'role' | `claim:${string}`;
+/** One tenant for all callers, or one for each JWT subject or Lambda principal, IAM role, or value of a claim. */
+export type TenantRule = 'shared' | 'caller' | 'role' | `claim:${string}`;
 
 // These differ from function to function, or belong to the way that each is invoked.
 const OWN_FUNCTION_PROPS = [
@@ -45,8 +45,8 @@ export interface PaymentsApiProps {
    */
   readonly authorizer?: IHttpRouteAuthorizer;
   /**
-   * Which callers share keys and payments.
-   * @default all IAM callers are one tenant, and each JWT subject or Lambda principal is a tenant of its own
+   * Which callers share keys, payments and orders. One shop wants `shared`. Required with a JWT or Lambda authorizer.
+   * @default all IAM callers are one tenant
    */
   readonly tenant?: TenantRule;
   /**
@@ -127,6 +127,7 @@ const PROP_NAMES = Object.keys({
 
 const MAX_SHARDS = 200;
 const MAX_AUDIENCES = 50;
+const LEVELS_WITH_METRICS = ['TRACE', 'DEBUG', 'INFO'];
 
 export function validateProps(props: PaymentsApiProps): void {
   const { mode, jwtIssuer, jwtAudience = [], ttl, rateLimit = 1, stripeRateLimit = 1, shards = 1 } = props;
@@ -152,7 +153,7 @@ export function validateProps(props: PaymentsApiProps): void {
     'jwtAudience',
     `given with jwtIssuer, as one name or a list of up to ${MAX_AUDIENCES}`,
   );
-  checkText('tenant', /^(shared|role|claim:\S+)$/, 'shared, role or claim:<name>');
+  checkText('tenant', TENANT_RULES.pattern, TENANT_RULES.text);
   check(isCount(ttl?.toSeconds({ integral: false }) ?? 1, TTL_SECONDS.max), 'ttl', 'whole seconds, up to ten years');
   check(isCount(rateLimit), 'rateLimit', 'a whole number above zero');
   check(isCount(stripeRateLimit), 'stripeRateLimit', 'a whole number above zero');
@@ -170,4 +171,12 @@ function validateFunctionProps(props: SharedFunctionProps): void {
     ...Object.values(SETTING_VARIABLES).filter((name) => name in (props.environment ?? {})),
   ];
   if (taken) throw new Error(`PaymentsApi: functionProps cannot set ${taken}. It belongs to the construct.`);
+
+  const level = props.applicationLogLevelV2 ?? props.applicationLogLevel;
+  if (level && !LEVELS_WITH_METRICS.includes(level)) {
+    throw new Error(
+      `PaymentsApi: the functions' application log level must be INFO or lower, but is ${level}. ` +
+        'Metrics travel in INFO lines, so the alarms would see nothing.',
+    );
+  }
 }

@@ -1,6 +1,6 @@
-import { Duration } from 'aws-cdk-lib';
+import { Duration, Stack } from 'aws-cdk-lib';
 import { Rule, RuleTargetInput, Schedule } from 'aws-cdk-lib/aws-events';
-import { LambdaFunction } from 'aws-cdk-lib/aws-events-targets';
+import { ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import type { IFunction } from 'aws-cdk-lib/aws-lambda';
 import type { Construct } from 'constructs';
 import {
@@ -8,6 +8,7 @@ import {
   type ReconcileEvent,
   SETTLE_INTERVAL_SECONDS,
 } from '../api/contract/definition.js';
+import { uniqueIdOf } from './unique-id.js';
 
 const MAX_TARGETS_PER_RULE = 5;
 
@@ -15,15 +16,29 @@ const MAX_TARGETS_PER_RULE = 5;
 export function scheduleReconciler(scope: Construct, reconcile: IFunction, shards: number): void {
   // The next run is the retry, so runs that Lambda throttled must not pile up either.
   reconcile.configureAsyncInvoke({ retryAttempts: 0, maxEventAge: Duration.seconds(RECONCILE_INTERVAL_SECONDS) });
-  const schedule = (id: string, intervalSeconds: number, events: ReconcileEvent[]) =>
+  // One permission for all of the rules. One for each would fill the function's policy, which may have 20 KB.
+  const prefix = `payments-${uniqueIdOf(scope)}`;
+  reconcile.addPermission('Schedules', {
+    principal: new ServicePrincipal('events.amazonaws.com'),
+    sourceArn: Stack.of(scope).formatArn({ service: 'events', resource: 'rule', resourceName: `${prefix}-*` }),
+  });
+  const schedule = (id: string, suffix: string | number, intervalSeconds: number, events: ReconcileEvent[]) =>
     new Rule(scope, id, {
+      ruleName: `${prefix}-${suffix}`,
       schedule: Schedule.rate(Duration.seconds(intervalSeconds)),
-      targets: events.map((event) => new LambdaFunction(reconcile, { event: RuleTargetInput.fromObject(event) })),
+      targets: events.map((event) => ({
+        bind: () => ({ arn: reconcile.functionArn, input: RuleTargetInput.fromObject(event) }),
+      })),
     });
 
   const runs = Array.from({ length: shards }, (_, shard) => ({ shard }));
   for (let first = 0; first < shards; first += MAX_TARGETS_PER_RULE) {
-    schedule(`ReconcileSchedule${first}`, RECONCILE_INTERVAL_SECONDS, runs.slice(first, first + MAX_TARGETS_PER_RULE));
+    schedule(
+      `ReconcileSchedule${first}`,
+      first,
+      RECONCILE_INTERVAL_SECONDS,
+      runs.slice(first, first + MAX_TARGETS_PER_RULE),
+    );
   }
-  schedule('SettleSchedule', SETTLE_INTERVAL_SECONDS, [{ task: 'settle' }]);
+  schedule('SettleSchedule', 'settle', SETTLE_INTERVAL_SECONDS, [{ task: 'settle' }]);
 }

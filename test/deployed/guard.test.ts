@@ -1,13 +1,15 @@
-import { DescribeTableCommand } from '@aws-sdk/client-dynamodb';
+import { DeleteTableCommand, DescribeTableCommand } from '@aws-sdk/client-dynamodb';
 import { DeleteCommand, PutCommand } from '@aws-sdk/lib-dynamodb';
 import { afterEach, beforeAll, expect, inject, test } from 'vitest';
+import { TABLES } from '../../lib/api/contract/definition.js';
+import { ensureTable } from '../../lib/testing/internal.js';
 import { deniedCalls, propertiesOf } from '../support/policy.js';
 import { templateWith } from '../support/synth.js';
 import { HOSTS, tableName, useCloud } from './cloud.js';
 
 const { stripe: template } = inject('templates');
 const cloud = useCloud(template);
-const JWT = { jwtIssuer: 'https://issuer.example', jwtAudience: 'payments' };
+const JWT = { jwtIssuer: 'https://issuer.example', jwtAudience: 'payments', tenant: 'caller' };
 const PAYMENT = { pk: 'tenant#pay_1', sk: 'pay_1', id: 'pay_1', listShard: 'tenant#0' };
 let guard, stackStatus, report;
 
@@ -109,4 +111,12 @@ test('changes that keep the tenants go through', async () => {
   await put('payments', PAYMENT);
   expect(await deploy('Update', { from: JWT, to: { ...JWT, jwtAudience: ['payments', 'other'] } })).toBe('SUCCESS');
   expect(await deploy('Update', { from: { tenant: 'shared' }, to: { ...JWT, tenant: 'shared' } })).toBe('SUCCESS');
+});
+
+test.each(['keys', 'payments'])('the stack can be deleted after its %s table was', async (id) => {
+  await deploy('Delete');
+  await cloud.database.client.send(new DeleteTableCommand({ TableName: tableName(id) }));
+  const result = await deploy('Delete');
+  await ensureTable(cloud.database.client, tableName(id), TABLES[id]);
+  expect(result).toBe('SUCCESS');
 });

@@ -4,12 +4,13 @@ import { ApiMapping, DomainName, HttpNoneAuthorizer } from 'aws-cdk-lib/aws-apig
 import { HttpLambdaAuthorizer, HttpUserPoolAuthorizer } from 'aws-cdk-lib/aws-apigatewayv2-authorizers';
 import { Certificate } from 'aws-cdk-lib/aws-certificatemanager';
 import { UserPool } from 'aws-cdk-lib/aws-cognito';
-import { SubnetType, Vpc } from 'aws-cdk-lib/aws-ec2';
+import { SecurityGroup, SubnetType, Vpc } from 'aws-cdk-lib/aws-ec2';
 import { AccountPrincipal, AccountRootPrincipal, OrganizationPrincipal, Role } from 'aws-cdk-lib/aws-iam';
 import { Key } from 'aws-cdk-lib/aws-kms';
 import { Code, Function as LambdaFunction, Runtime, Tracing } from 'aws-cdk-lib/aws-lambda';
 import { describe, expect, test } from 'vitest';
 import { FUNCTION_NAMES } from '../../lib/api/contract/definition.js';
+import { KEY_TABLE_ACTIONS } from '../../lib/idempotency/internal.js';
 import { IdempotencyTable, PaymentsApi } from '../../lib/infra/index.js';
 import { functionIn, propertiesOf, resourcesOf, statementsOf } from '../support/policy.js';
 import { ownStack, templateOf, violationsOf } from '../support/synth.js';
@@ -33,7 +34,7 @@ function ordersFunction(stack) {
 }
 
 describe('IdempotencyTable', () => {
-  test('grant gives a function the table and two actions', () => {
+  test("grant gives a function the table and the store's actions", () => {
     const stack = ownStack();
     const keys = new IdempotencyTable(stack, 'Keys');
     keys.grant(ordersFunction(stack));
@@ -49,7 +50,7 @@ describe('IdempotencyTable', () => {
     expect(statementsOf(template, 'orders')).toEqual([
       {
         Effect: 'Allow',
-        Action: ['dynamodb:GetItem', 'dynamodb:PutItem'],
+        Action: KEY_TABLE_ACTIONS.map((action) => `dynamodb:${action}`).sort(),
         Resource: { 'Fn::GetAtt': [tableId, 'Arn'] },
       },
     ]);
@@ -92,6 +93,11 @@ describe("PaymentsApi in a company's app", () => {
         expect.arrayContaining(['ec2:CreateNetworkInterface', 'xray:PutTraceSegments', 'kms:Decrypt']),
       );
     }
+    const [[groupId], ...otherGroups] = resourcesOf(template, 'AWS::EC2::SecurityGroup');
+    expect(otherGroups).toEqual([]);
+    for (const { VpcConfig } of propertiesOf(template, 'AWS::Lambda::Function')) {
+      expect(VpcConfig.SecurityGroupIds).toEqual([{ 'Fn::GetAtt': [groupId, 'GroupId'] }]);
+    }
     const keyArn = functionIn(template, 'createPayment').KmsKeyArn;
     const keyProperties = {
       'AWS::DynamoDB::Table': { SSESpecification: { KMSMasterKeyId: keyArn } },
@@ -126,6 +132,30 @@ describe("PaymentsApi in a company's app", () => {
     expect(Annotations.fromStack(stack).findWarning('*', Match.stringLikeRegexp('isolated'))).toHaveLength(count);
   });
 
+  test('an imported key, which CloudWatch may be unable to use, does not stand between an alarm and its topic', () => {
+    const stack = ownStack();
+    const encryptionKey = Key.fromKeyArn(
+      stack,
+      'Key',
+      'arn:aws:kms:eu-west-1:111111111111:key/01234567-89ab-cdef-0123-456789abcdef',
+    );
+    new PaymentsApi(stack, 'Api', { mode: 'test', encryptionKey, functionProps: { applicationLogLevelV2: 'DEBUG' } });
+    const template = templateOf(stack);
+    expect(propertiesOf(template, 'AWS::SQS::Queue')[0].KmsMasterKeyId).toBe(encryptionKey.keyArn);
+    expect(propertiesOf(template, 'AWS::SNS::Topic')[0]?.KmsMasterKeyId).toBeUndefined();
+  });
+
+  test("a VPC's own rules for outgoing traffic, or its own security groups, are kept", () => {
+    const stack = ownStack();
+    const vpc = new Vpc(stack, 'Vpc');
+    const own = new SecurityGroup(stack, 'Own', { vpc });
+    const groupsOf = (mode, props) =>
+      new PaymentsApi(stack, mode, { mode, functionProps: { vpc, ...props } }).functions.reconcile.connections
+        .securityGroups;
+    expect(groupsOf('live', { securityGroups: [own] })[0]).toBe(own);
+    expect(groupsOf('test', { allowAllOutbound: false })[0].allowAllOutbound).toBe(false);
+  });
+
   test("CDK's usual custom domain works, with or without naming the stage, and so does reading the dashboard", () => {
     const stack = ownStack();
     const payments = new PaymentsApi(stack, 'Api', { mode: 'test' });
@@ -143,15 +173,20 @@ describe("PaymentsApi in a company's app", () => {
   });
 
   test('a Lambda authorizer guards every route but the webhook, and the gateway may invoke it', () => {
+    const unasked = ownStack();
+    const props = { mode: 'test', authorizer: new HttpLambdaAuthorizer('Own', ordersFunction(unasked)) };
+    expect(() => new PaymentsApi(unasked, 'Api', props)).toThrow('who shares orders');
+
     const stack = ownStack();
-    new PaymentsApi(stack, 'Api', { mode: 'test', authorizer: new HttpLambdaAuthorizer('Own', ordersFunction(stack)) });
+    const authorizer = new HttpLambdaAuthorizer('Own', ordersFunction(stack));
+    new PaymentsApi(stack, 'Api', { mode: 'test', authorizer, tenant: 'caller' });
     const template = templateOf(stack);
     const others = propertiesOf(template, 'AWS::ApiGatewayV2::Route').filter(
       ({ AuthorizationType, AuthorizationScopes }) => AuthorizationType !== 'CUSTOM' || AuthorizationScopes,
     );
     expect(others).toMatchObject([{ RouteKey: 'POST /webhooks/stripe' }]);
     expect(JSON.stringify(propertiesOf(template, 'AWS::Lambda::Permission'))).toContain('/authorizers/');
-    expect(guardOf(template).tenants).not.toEqual(guardOf(template).tenantsBefore);
+    expect(guardOf(template)).toMatchObject({ tenants: 'lambda', tenantsBefore: 'iam or jwtIssuer' });
   });
 
   test("a user pool's authorizer gets the scopes, and the guard watches its issuer", () => {
@@ -173,6 +208,8 @@ describe("PaymentsApi in a company's app", () => {
     [{ ttlSeconds: 3600 }, /no prop ttlSeconds.* ttl,/],
     [{ authorizer: new HttpNoneAuthorizer(), tenant: 'shared' }, 'anybody could move money'],
     [{ authorizer: new HttpNoneAuthorizer(), jwtIssuer: 'https://issuer.example' }, 'jwtIssuer must be left out'],
+    [{ functionProps: { applicationLogLevelV2: 'WARN' } }, 'the alarms would see nothing'],
+    [{ functionProps: { applicationLogLevel: 'ERROR' } }, 'the alarms would see nothing'],
     [{ functionProps: { timeout: Duration.minutes(1) } }, 'cannot set timeout'],
     [{ functionProps: { environment: { PAYMENTS_MODE: 'live' } } }, 'cannot set PAYMENTS_MODE'],
     [{ functionProps: { environment: { PAYMENTS_TENANT: 'shared' } } }, 'cannot set PAYMENTS_TENANT'],
@@ -221,7 +258,12 @@ describe('grants', () => {
     }
     const own = roleIn(stack);
     expect(() => payments.grantInvoke(own, ['payments/read'])).toThrow('scopes');
-    const jwt = new PaymentsApi(stack, 'Jwt', { mode: 'live', jwtIssuer: 'https://issuer.example', jwtAudience: 'a' });
+    const jwt = new PaymentsApi(stack, 'Jwt', {
+      mode: 'live',
+      jwtIssuer: 'https://issuer.example',
+      jwtAudience: 'a',
+      tenant: 'shared',
+    });
     expect(() => jwt.grantInvoke(own)).toThrow('needs the IAM authorizer');
     expect(payments.grantInvoke(Role.fromRoleName(stack, 'Local', 'checkout')).success).toBe(true);
   });

@@ -2,14 +2,14 @@ import { readFileSync } from 'node:fs';
 import { DescribeTableCommand, DescribeTimeToLiveCommand } from '@aws-sdk/client-dynamodb';
 import { Bucket } from 'aws-cdk-lib/aws-s3';
 import { describe, expect, inject, test, vi } from 'vitest';
-import { FUNCTION_NAMES, WEBHOOK_EVENTS } from '../../lib/api/contract/definition.js';
+import { FUNCTION_NAMES, functionOf, WEBHOOK_EVENTS } from '../../lib/api/contract/definition.js';
 import { document } from '../support/openapi.js';
 import { deniedCalls, functionIn, propertiesOf, resourcesOf, statementsOf, tableIdIn } from '../support/policy.js';
 import { useService } from '../support/service.js';
 import { appWith, ownStack, templateOf, templateWith, violationsOf } from '../support/synth.js';
 
 const { sandbox, stripe } = inject('templates');
-const JWT = { jwtIssuer: 'https://issuer.example', jwtAudience: 'payments' };
+const JWT = { jwtIssuer: 'https://issuer.example', jwtAudience: 'payments', tenant: 'shared' };
 
 describe("cdk-nag and CDK's template validation", () => {
   test.each([{}, { mode: 'live', alarmEmail: 'ops@example.com', dashboard: 'true', ...JWT }])(
@@ -47,7 +47,9 @@ test.each([
   [{ shards: '0' }, 'shards must be'],
   [{ stripeRateLimit: 2.5 }, 'stripeRateLimit must be'],
   [{ dashboard: 'no' }, 'dashboard must be true or false'],
-  [{ tenant: 'Role' }, 'tenant must be shared, role or claim:<name>'],
+  [{ tenant: 'Role' }, 'tenant must be shared, caller, role or claim:<name>'],
+  [{ ...JWT, tenant: undefined }, /tenant must be set .* who shares orders.*"shared".*"caller"/],
+  [{ tenant: 'caller' }, 'needs a JWT or Lambda authorizer'],
   [{ tenant: 'claim:org' }, 'needs a JWT or Lambda authorizer'],
   [{ ...JWT, tenant: 'role' }, 'needs the IAM authorizer'],
   [{ ...JWT, jwtAudience: [] }, 'jwtAudience must be'],
@@ -134,7 +136,7 @@ test('functions are arm64 on the newest runtime, and allowed no wildcard and no 
     expect(policy.includes('Delete')).toBe(name === 'redactPayment');
     expect(/Scan|Update/.test(policy)).toBe(name === 'reconcile');
     expect(policy.includes('stripe-webhook-secret')).toBe(name === 'stripeWebhook');
-    expect(policy.includes('stripe-secret-key')).toBe(!/^(list|inspect|redact)/.test(name));
+    expect(policy.includes('stripe-secret-key')).toBe(!/^(read|redact)/.test(name));
   }
 });
 
@@ -172,6 +174,27 @@ test('every shard gets its own scheduled run, and unknown outcomes are settled e
     ['rate(15 minutes)', { shard: 5 }, { shard: 6 }],
     ['rate(1 minute)', { task: 'settle' }],
   ]);
+});
+
+test('no policy grows with shards, and one permission covers every schedule', () => {
+  const widest = templateWith({ mode: 'test', shards: 200 });
+  for (const type of ['AWS::IAM::Policy', 'AWS::IAM::ManagedPolicy', 'AWS::Lambda::Permission']) {
+    expect(propertiesOf(widest, type)).toEqual(propertiesOf(stripe, type));
+  }
+  const uuid = '01234567-89ab-cdef-0123-456789abcdef';
+  const textOf = (value) =>
+    value['Fn::Join'][1].map((part) => (part['Fn::Select'] ? uuid : (part.Ref ?? part))).join('');
+  const { SourceArn } = propertiesOf(widest, 'AWS::Lambda::Permission').find(({ Principal }) =>
+    /^events/.test(Principal),
+  );
+  const [, prefix] = /:rule\/(.{40,})\*$/.exec(textOf(SourceArn));
+  const names = propertiesOf(widest, 'AWS::Events::Rule').map(({ Name }) => textOf(Name));
+  expect(new Set(names.filter((name) => name.startsWith(prefix) && name.length <= 64)).size).toBe(41);
+});
+
+test('a stack has 8 functions, and fewer than 90 resources', () => {
+  expect(resourcesOf(stripe, 'AWS::Lambda::Function')).toHaveLength(8);
+  expect(Object.keys(stripe.Resources).length).toBeLessThan(90);
 });
 
 test("the deploy page's cdk.json synthesizes, and its webhook events are the ones that the API reads", () => {
@@ -212,7 +235,7 @@ describe('the local runner', () => {
       const name = sandbox.Resources[integration.IntegrationUri['Fn::GetAtt'][0]].Properties.Description;
       const logged = service.api.logs().length;
       await service.api.send(...RouteKey.replace('{id}', 'x').split(' '));
-      await expect.poll(() => service.api.logs()[logged]?.function).toBe(name);
+      await expect.poll(() => functionOf(service.api.logs()[logged]?.function)).toBe(name);
     }
     const documented = Object.entries(document.paths).flatMap(([path, methods]) =>
       Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`),

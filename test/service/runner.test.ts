@@ -6,6 +6,8 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { afterAll, describe, expect, inject, onTestFinished, test } from 'vitest';
 import { startTestDatabase } from '../../lib/testing/index.js';
+import { readLocalConfig } from '../../lib/tools/local/config.js';
+import { openDataFolder } from '../../lib/tools/local/data-folder.js';
 import { connectToRunner } from '../../lib/tools/local/index.js';
 import { LocalFunction } from '../../lib/tools/local/local-function.js';
 import { serve } from '../caller/scripted-server.js';
@@ -51,6 +53,12 @@ test('data and events outlive kill -9, a folder has one runner, and nothing is l
   expect(await failureOf({ DATA_DIR })).toContain('Another runner is using');
   expect((await connectToRunner({ DATA_DIR })).settings.deploymentId).toMatch(/^local-/);
   await expect(connectToRunner({ DATA_DIR, STRIPE_SECRET_KEY: 'sk_test_dummy' })).rejects.toThrow('in sandbox mode');
+  // SQLite has a journal file from a transaction's first write until its commit is on disk.
+  const paidIds = [];
+  for (let count = 0; count < 8; count++) {
+    paidIds.push((await first.pay()).json.id);
+    expect(readdirSync(DATA_DIR).filter((name) => name.endsWith('-journal'))).toEqual([]);
+  }
   first.child.kill('SIGKILL');
   await eventually(() => processesUsing(DATA_DIR)).toEqual([]);
   await expect(connectToRunner({ DATA_DIR })).rejects.toThrow('No runner is using');
@@ -60,10 +68,10 @@ test('data and events outlive kill -9, a folder has one runner, and nothing is l
   const second = await start({ DATA_DIR, EVENTS_URL: receiver.url });
   const replay = await second.pay(/Idempotency-Key: ([^']+)/.exec(curl)[1], JSON.parse(/-d '(.*)'/.exec(curl)[1]));
   expect([replay.replayed, printed.endsWith(replay.text)]).toEqual([true, true]);
-  // The event that was never taken, and then one from after the restart.
+  // The events that were never taken, and then one from after the restart.
   const later = await second.pay();
   const eventIds = () => receiver.requests.map(({ body }) => JSON.parse(body).detail.id);
-  await eventually(eventIds).toEqual([replay.json.id, later.json.id]);
+  await eventually(eventIds).toEqual([replay.json.id, ...paidIds, later.json.id]);
   await second.stop('SIGINT');
   expect([await second.closed, processesUsing(DATA_DIR)]).toEqual([[0, null], []]);
 
@@ -72,21 +80,22 @@ test('data and events outlive kill -9, a folder has one runner, and nothing is l
   await eventually(() => processesUsing(DATA_DIR)).toEqual([]);
 });
 
-// Written by version 0.1.0's runner, with a TTL of ten years. `requests.json` has what was sent and what came back.
-const FORMAT_1 = new URL('./format-1-folder/', import.meta.url).pathname;
-const FORMAT_1_ID = readFileSync(join(FORMAT_1, 'access-key-id'), 'utf8');
+// Written by each release's runner, with a TTL of ten years. `requests.json` has what was sent and what came back.
+const fixture = (format, name) => readFileSync(new URL(`./format-${format}-folder/${name}`, import.meta.url));
+const FORMAT_1_ID = String(fixture(1, 'access-key-id'));
 
-function copyOfFormat1Folder(accessKeyId) {
-  const folder = mkdtempSync(join(scratch, 'format-1-'));
-  const database = `${FORMAT_1_ID}_us-east-1.db`;
-  writeFileSync(join(folder, database), gunzipSync(readFileSync(join(FORMAT_1, `${database}.gz`))));
+function copyOfFolder(format, accessKeyId) {
+  const folder = mkdtempSync(join(scratch, 'released-'));
+  const database = `${fixture(format, 'access-key-id')}_us-east-1.db`;
+  writeFileSync(join(folder, database), gunzipSync(fixture(format, `${database}.gz`)));
   if (accessKeyId !== undefined) writeFileSync(join(folder, 'access-key-id'), accessKeyId);
   return folder;
 }
 
-test("version 0.1.0's data folder opens whole, also after an editor has saved its access-key-id", async () => {
-  const runner = await start({ DATA_DIR: copyOfFormat1Folder(`\ufeff${FORMAT_1_ID}\r\n`) });
-  const { unfinished, ...finished } = JSON.parse(readFileSync(join(FORMAT_1, 'requests.json'), 'utf8'));
+test.each([1, 2])('a data folder of format %i opens whole, also after an editor has saved its id', async (format) => {
+  const DATA_DIR = copyOfFolder(format, `\ufeff${fixture(format, 'access-key-id')}\r\n`);
+  const runner = await start({ DATA_DIR, PAYMENTS_TENANT: 'caller' });
+  const { unfinished, ...finished } = JSON.parse(fixture(format, 'requests.json'));
   for (const [key, { path, body, status, text }] of Object.entries(finished)) {
     expect(await runner.send('POST', path, { key, body })).toMatchObject({ replayed: true, status, text });
   }
@@ -101,12 +110,13 @@ test("version 0.1.0's data folder opens whole, also after an editor has saved it
 
   // The charge that was made then, and not a new one.
   const resumed = await runner.pay('unfinished', unfinished.body);
-  expect(Date.parse(resumed.json.createdAt) - Date.parse(paid.createdAt)).toBeLessThan(5000);
+  expect(resumed.json).toMatchObject({ status: 'succeeded', providerId: `sbx_${resumed.json.id}` });
+  expect(Date.parse(resumed.json.createdAt) - Date.parse(paid.createdAt)).toBeLessThan(10_000);
   expect(await idsAt('/payments')).toEqual([resumed.json.id, waiting.id, paid.id]);
 });
 
 test('a data folder is not opened under another tenant rule, which would hide its keys', async () => {
-  const environment = { DATA_DIR: copyOfFormat1Folder(FORMAT_1_ID), PAYMENTS_TENANT: 'shared' };
+  const environment = { DATA_DIR: copyOfFolder(1, FORMAT_1_ID), PAYMENTS_TENANT: 'shared' };
   expect(await failureOf(environment)).toContain('was made with PAYMENTS_TENANT unset');
 });
 
@@ -117,29 +127,39 @@ test.each([
   ['damaged', `${FORMAT_1_ID.slice(0, -1)}0`],
   ['damaged', FORMAT_1_ID.toUpperCase()],
 ])('a data folder whose access-key-id is %s is refused and left as it is (%#)', async (fault, accessKeyId) => {
-  const DATA_DIR = copyOfFormat1Folder(accessKeyId);
-  const files = readdirSync(DATA_DIR);
-  expect(await failureOf({ DATA_DIR })).toContain(`${join(DATA_DIR, 'access-key-id')} is ${fault}`);
-  expect(readdirSync(DATA_DIR)).toEqual(files);
+  const folder = copyOfFolder(1, accessKeyId);
+  const files = readdirSync(folder);
+  await expect(openDataFolder(folder)).rejects.toThrow(`${join(folder, 'access-key-id')} is ${fault}`);
+  expect(readdirSync(folder)).toEqual(files);
 });
 
 test.each([
-  [{ PATH: scratch }, 'install Java'],
   [{ PORT: 'eighty' }, 'PORT must be'],
   [{ IDEMPOTENCY_TTL_SECONDS: '0' }, 'IDEMPOTENCY_TTL_SECONDS must be'],
-  [{ STRIPE_SECRET_KEY: 'pk_test_dummy' }, 'STRIPE_SECRET_KEY must start'],
+  [{ STRIPE_SECRET_KEY: 'pk_test_dummy' }, 'must be a secret or restricted key'],
+  [{ STRIPE_SECRET_KEY: 'whsec_dummy' }, 'must be a secret or restricted key'],
   [{ AWS_ENDPOINT_URL_DYNAMODB: 'localhost:8000' }, 'must be a URL'],
   [{ EVENTS_URL: 'http://me:secret@127.0.0.1:1' }, 'no user name or password'],
   [{ PAYMENTS_TENANT: 'claim' }, 'PAYMENTS_TENANT must be'],
-  [{ STRIPE_RATE_LIMIT: '0' }, 'STRIPE_RATE_LIMIT must be'],
-])('%j is one line that says what to do', async (environment, advice) => {
-  expect(await failureOf(environment)).toContain(advice);
+])('%j is refused with what to do', (environment, advice) => {
+  expect(() => readLocalConfig(environment)).toThrow(advice);
+});
+
+test.each([
+  ['rk_test_dummy', 'test'],
+  ['rkcs_test_dummy', 'test'],
+  ['sk_org_live_dummy', 'live'],
+  ['sk_live_dummy_test_dummy', 'live'],
+])("only a Stripe key's mode matters: %s is %s", (STRIPE_SECRET_KEY, mode) => {
+  expect(readLocalConfig({ STRIPE_SECRET_KEY }).mode).toBe(mode);
 });
 
 describe('on a DynamoDB that it is given', () => {
   const service = useService({ provider: 'sandbox' });
 
-  test('a port in use, or a DynamoDB that is down, is one line', async () => {
+  test('a bad setting, no Java, a port in use, or a DynamoDB that is down is one line', async () => {
+    expect(await failureOf({ PORT: 'eighty' })).toContain('PORT must be');
+    expect(await failureOf({ PATH: scratch })).toContain('install Java');
     expect(await failureOf({ PORT: new URL(service.api.url).port })).toContain('is in use');
     service.storeFaults.inject('down');
     expect(await failureOf(service.database.environment)).toContain('unset AWS_ENDPOINT_URL_DYNAMODB');

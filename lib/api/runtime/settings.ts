@@ -76,5 +76,14 @@ function positiveNumber(name: keyof Settings, text: string): number {
   throw new Error(`${SETTING_VARIABLES[name]} must be a positive number, but it is ${JSON.stringify(text)}.`);
 }
 
+export const TENANT_RULES = {
+  pattern: /^(shared|caller|role|claim:\S+)$/,
+  text: 'shared, caller, role or claim:<name>',
+};
+
+/** `caller` is the functions' own default. Left out, it matches what a deployment without a rule has stored. */
+export const tenantSettingOf = (rule: string | undefined): string | undefined => (rule === 'caller' ? undefined : rule);
+
+/** Stripe adds new prefixes, so every kind of key but a publishable one is left for Stripe to judge. */
 export const modeOfStripeKey = (secretKey: string): Mode | undefined =>
-  /^[rs]k_(test|live)_\S+$/.exec(secretKey)?.[1] as Mode | undefined;
+  /^(?!pk_)[a-z\d_]+?_(test|live)_\S+$/.exec(secretKey)?.[1] as Mode | undefined;

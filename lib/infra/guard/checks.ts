@@ -24,8 +24,13 @@ export async function guardData(clients: GuardClients, event: GuardEvent): Promi
       await checkTenants(clients, event, event.OldResourceProperties.tenants);
       return setProtection(clients, properties, true);
     case 'Delete':
-      if (!(await hasData(clients, properties))) await setProtection(clients, properties, false);
+      // A table or its key may be gone already. A failure would leave the stack stuck, and protect nothing.
+      return unprotectIfEmpty(clients, properties).catch(console.error);
   }
+}
+
+async function unprotectIfEmpty(clients: GuardClients, properties: GuardProperties): Promise<void> {
+  if (!(await hasData(clients, properties))) await setProtection(clients, properties, false);
 }
 
 async function checkTenants(clients: GuardClients, event: GuardEvent, before: string): Promise<void> {

@@ -13,7 +13,7 @@ Runs the payments API on 127.0.0.1, on DynamoDB Local. Needs Java, and no AWS ac
   STRIPE_API_URL              Another Stripe-compatible origin.
   STRIPE_RATE_LIMIT           25 requests a second.
   EVENTS_URL                  Post each event to this URL.
-  PAYMENTS_TENANT             shared, role or claim:<name>. Default: one tenant for each token.
+  PAYMENTS_TENANT             shared, caller, role or claim:<name>. Default: caller, one for each token.
   IDEMPOTENCY_TTL_SECONDS     86400
   FUNCTION_TIMEOUT_SECONDS    As deployed.
   RECONCILE_INTERVAL_SECONDS  As deployed.`,

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { RECONCILE_INTERVAL_SECONDS } from '../../api/contract/definition.js';
-import { modeOfStripeKey } from '../../api/index.js';
+import { modeOfStripeKey, TENANT_RULES, tenantSettingOf } from '../../api/index.js';
 import { TTL_SECONDS } from '../../idempotency/internal.js';
 import type { Mode } from '../../payments/index.js';
 import { UserError } from '../../shared/user-error.js';
@@ -40,11 +40,10 @@ export function readLocalConfig(environment: NodeJS.ProcessEnv): LocalConfig {
 
   const secretKey = text('STRIPE_SECRET_KEY');
   const mode = secretKey ? modeOfStripeKey(secretKey) : 'sandbox';
-  if (!mode) throw new UserError('STRIPE_SECRET_KEY must start with sk_test_, rk_test_, sk_live_ or rk_live_.');
+  if (!mode) throw new UserError('STRIPE_SECRET_KEY must be a secret or restricted key, such as sk_test_….');
   const tenant = text('PAYMENTS_TENANT');
-  if (tenant && !/^(shared|role|claim:\S+)$/.test(tenant)) {
-    throw new UserError('PAYMENTS_TENANT must be shared, role or claim:<name>.');
-  }
+  if (tenant && !TENANT_RULES.pattern.test(tenant))
+    throw new UserError(`PAYMENTS_TENANT must be ${TENANT_RULES.text}.`);
   const eventsUrl = url('EVENTS_URL');
   // `fetch` would reject it on every event, with the password in its message.
   if (eventsUrl && /^[^/]*\/\/[^/]*@/.test(eventsUrl))
@@ -58,7 +57,7 @@ export function readLocalConfig(environment: NodeJS.ProcessEnv): LocalConfig {
     webhookSecret: text('STRIPE_WEBHOOK_SECRET'),
     stripeApiUrl: url('STRIPE_API_URL'),
     stripeRateLimit: number('STRIPE_RATE_LIMIT', 1, 100_000),
-    tenant,
+    tenant: tenantSettingOf(tenant),
     eventsUrl,
     ttlSeconds: number('IDEMPOTENCY_TTL_SECONDS', 1, TTL_SECONDS.max) ?? TTL_SECONDS.default,
     timeoutSeconds: number('FUNCTION_TIMEOUT_SECONDS', 0.1, 900, false),
