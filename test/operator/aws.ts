@@ -9,11 +9,15 @@ import { PAYMENTS } from './format-1-shop.js';
 
 export const STACK = 'IdempotentPayments-live';
 
-const failure = (type, message = type) => Object.assign(new Error(message), { type });
+// Nothing listens here, so a client that called the queue's own host would fail.
+export const QUEUE_HOST = 'http://127.0.0.1:1';
+
+export const failure = (type, message = type) => Object.assign(new Error(message), { type });
 
 /**
  * For the enclosing suite: the service's tables as a deployed stack. One loopback server stands in for every AWS service
  * but DynamoDB, and serves the resources of the synthesized template. Each call is held to the operator's policy.
+ * `aws.overrides` serves the gateway, and actions that need more than that policy.
  */
 export function useAws(service, template = inject('templates').stripe) {
   const idOf = (type, name = '') => resourcesOf(template, type).find(([id]) => id.includes(name))[0];
@@ -23,14 +27,15 @@ export function useAws(service, template = inject('templates').stripe) {
 
   function reset() {
     Object.assign(aws, { published: [], queue: [], accessLog: [], pipeState: 'RUNNING', hasStreamExpired: false });
-    Object.assign(aws, { busError: undefined, secretKey: undefined, otherResources: [] });
+    Object.assign(aws, { busError: undefined, secretKey: undefined, otherResources: [], overrides: {} });
+    Object.assign(aws, { lambdaLog: {}, logFormat: 'JSON', variables: {} });
   }
 
   const handlers = {
     'cloudformation:ListStackResources'({ StackName }) {
       if (StackName !== STACK) throw failure('ValidationError', `Stack with id ${StackName} does not exist`);
       const members = [...Object.keys(template.Resources), ...aws.otherResources].map((id) => {
-        const physicalId = id === idOf('AWS::SQS::Queue') ? `${aws.url}/${id}` : id;
+        const physicalId = id === idOf('AWS::SQS::Queue') ? `${QUEUE_HOST}/${id}` : id;
         return `<member><LogicalResourceId>${id}</LogicalResourceId><PhysicalResourceId>${physicalId}</PhysicalResourceId></member>`;
       });
       return `<R><ListStackResourcesResult><StackResourceSummaries>${members.join('')}</StackResourceSummaries></ListStackResourcesResult></R>`;
@@ -41,21 +46,26 @@ export function useAws(service, template = inject('templates').stripe) {
         DEPLOYMENT_ID: deploymentId,
         PAYMENTS_TABLE_NAME: PAYMENTS,
         IDEMPOTENCY_TABLE_NAME: 'idempotent-payments-keys',
+        SANDBOX_TABLE_NAME: 'idempotent-payments-sandbox',
         STRIPE_API_URL: service.stripeFaults.endpoint,
         STRIPE_RATE_LIMIT: '10000',
       };
-      return { Environment: { Variables: { ...template.Resources[name].Properties.Environment.Variables, ...local } } };
+      const Variables = { ...template.Resources[name].Properties.Environment.Variables, ...local, ...aws.variables };
+      return { Environment: { Variables }, LoggingConfig: { LogFormat: aws.logFormat } };
     },
     'secretsmanager:GetSecretValue'({ SecretId }) {
       expect(SecretId).toBe(functionIn(template, 'reconcile').Environment.Variables.STRIPE_SECRET_KEY_ID);
       return { SecretString: aws.secretKey ?? service.ledger.secretKey };
     },
     'logs:FilterLogEvents'({ logGroupName, filterPattern }) {
-      const ownLines = service.api
-        .logs()
-        .filter((line) => logGroupName === idOf('AWS::Logs::LogGroup', `${functionOf(line.function)}Logs`));
-      const lines = logGroupName === idOf('AWS::Logs::LogGroup', 'AccessLogs') ? aws.accessLog : ownLines;
-      const events = lines.filter(matcherOf(filterPattern)).map((line) => JSON.stringify(line));
+      const isOf = (name) => logGroupName === idOf('AWS::Logs::LogGroup', `${name}Logs`);
+      const lines = [
+        ...service.api.logs().filter((line) => line.function && isOf(functionOf(line.function))),
+        ...Object.entries({ ...aws.lambdaLog, Access: aws.accessLog }).flatMap(([name, all]) =>
+          isOf(name) ? all : [],
+        ),
+      ];
+      const events = lines.filter(matcherOf(filterPattern)).map((line) => (line.trim ? line : JSON.stringify(line)));
       return { events: events.map((message) => ({ message, timestamp: Date.now() })) };
     },
     'pipes:DescribePipe'({ name }) {
@@ -100,10 +110,13 @@ export function useAws(service, template = inject('templates').stripe) {
   };
 
   async function respond(request, response) {
+    if (!/aws4_request/.test(request.headers.authorization) || /execute-api/.test(request.headers.authorization)) {
+      return aws.overrides.gateway(request, response);
+    }
     const { action, input } = callOf(request, await text(request));
-    actions.add(action);
+    if (!aws.overrides[action]) actions.add(action);
     try {
-      const output = (await handlers[action](input)) ?? {};
+      const output = (await (aws.overrides[action] ?? handlers[action])(input)) ?? {};
       response.end(typeof output === 'string' ? output : JSON.stringify(output));
     } catch ({ type = 'MockError', message }) {
       const xml = `<ErrorResponse><Error><Code>${type}</Code><Message>${message}</Message></Error></ErrorResponse>`;
@@ -145,18 +158,23 @@ function callOf({ headers, url }, body) {
   return { action: `${service}:${target?.split('.')[1] ?? input.Action}`, input };
 }
 
-/** The part of CloudWatch's filter syntax that is `{ $.a = "text*" || $.b > 0 }`. Anything else throws. */
+/** Two parts of CloudWatch's filter syntax: `{ $.a.b = "text*" || $.c > 0 }` and `?"text" ?"other"`. Others throw. */
 function matcherOf(pattern) {
+  if (/^(\?"[^"]+" ?)+$/.test(pattern)) {
+    return (line) =>
+      pattern.match(/(?<=\?")[^"]+/g).some((term) => (line.trim ? line : JSON.stringify(line)).includes(term));
+  }
   const terms = /^\{ (.+) \}$/
     .exec(pattern)[1]
     .split(' || ')
-    .map((term) => /^\$\.(\w+) (?:> (\d+)|= "([\w*-]+)")$/.exec(term));
+    .map((term) => /^\$\.([\w.]+) (?:> (\d+)|= "([\w*-]+)")$/.exec(term));
   return (line) =>
-    terms.some(([, name, above, wanted]) =>
-      above
-        ? line[name] > Number(above)
-        : typeof line[name] === 'string' && RegExp(`^${wanted.replace('*', '.*')}$`).test(line[name]),
-    );
+    terms.some(([, path, above, wanted]) => {
+      const value = path.split('.').reduce((owner, name) => owner?.[name], line);
+      return above
+        ? value > Number(above)
+        : typeof value === 'string' && RegExp(`^${wanted.replace('*', '.*')}$`).test(value);
+    });
 }
 
 /** What the pipe puts in its queue when it gives up on these records of the stream. */

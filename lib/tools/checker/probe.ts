@@ -83,7 +83,7 @@ function reasonToStop(first: Exchange, goesOnWhenLive: boolean): string | undefi
     return 'the first response says livemode: true, so that request was real. --live goes on.';
   }
   if (first.effects !== undefined && first.effects <= 0) {
-    return 'the count at --effects did not rise with the first request, so it would not show a second run either.';
+    return 'the count of effects did not rise with the first request, so it would not show a second run either.';
   }
   return undefined;
 }

@@ -2,20 +2,20 @@ import { REPLAYED_HEADER } from '../../shared/key-header.js';
 import { type Burst, type Counted, isConclusive, type Observations } from './probe.js';
 import { isProblem, isSame, looksThrottled, type Reply, statusOf, succeeded, tally } from './replies.js';
 
-interface Verdict {
+export interface Verdict {
   /** `skip`: this run gave no evidence either way. */
   readonly result: 'pass' | 'FAIL' | 'skip';
   readonly saw: string;
 }
 
 export interface Finding extends Verdict {
-  readonly source: 'ietf' | 'extra';
+  readonly source: 'ietf' | 'extra' | 'aws';
   readonly rule: string;
 }
 
 type Rules = Record<string, (seen: Observations) => Verdict>;
 
-const verdict = (holds: boolean, saw: string): Verdict => ({ result: holds ? 'pass' : 'FAIL', saw });
+export const verdict = (holds: boolean, saw: string): Verdict => ({ result: holds ? 'pass' : 'FAIL', saw });
 const skip = (saw: string): Verdict => ({ result: 'skip', saw });
 const isReplay = ({ headers }: Reply) => headers.get(REPLAYED_HEADER) === 'true';
 const isConflict = ({ status }: Reply) => status === 409;

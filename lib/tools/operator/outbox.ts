@@ -16,14 +16,28 @@ const HIDDEN_FOR_SECONDS = 300;
 // The limit of both SQS and EventBridge.
 const BATCH_SIZE = 10;
 
+// By default this client alone would ignore AWS_ENDPOINT_URL, and call the host in the queue's URL.
+export const createSqsClient = (): SQSClient => new SQSClient({ useQueueUrlAsEndpoint: false });
+
+/** Nothing means that no message is visible. Without a wait, SQS would ask only some of its servers. */
+export async function receiveMessages(sqs: SQSClient, QueueUrl: string): Promise<DeadLetter[]> {
+  const options = { MaxNumberOfMessages: BATCH_SIZE, VisibilityTimeout: HIDDEN_FOR_SECONDS, WaitTimeSeconds: 2 };
+  const { Messages = [] } = await sqs.send(new ReceiveMessageCommand({ QueueUrl, ...options }));
+  return Messages.map(({ MessageId: id = '', Body: body = '', ReceiptHandle: receipt = '' }) => ({
+    id,
+    body,
+    receipt,
+  }));
+}
+
 /** A deployment's pipe, with the bus that it writes to and its dead-letter queue. */
 export class Outbox {
-  private readonly sqs = new SQSClient();
+  private readonly sqs = createSqsClient();
   private readonly events = new EventBridgeClient();
 
   private constructor(
     readonly pipe: { readonly name: string; readonly state: string; readonly reason: string },
-    private readonly busArn: string | undefined,
+    readonly busArn: string | undefined,
     private readonly queueUrl: string,
   ) {}
 
@@ -58,20 +72,8 @@ export class Outbox {
     return Object.values(Attributes).reduce((sum, count) => sum + Number(count), 0);
   }
 
-  /** Nothing means that no message is visible. Without a wait, SQS would ask only some of its servers. */
-  async receiveDeadLetters(): Promise<DeadLetter[]> {
-    const command = new ReceiveMessageCommand({
-      QueueUrl: this.queueUrl,
-      MaxNumberOfMessages: BATCH_SIZE,
-      VisibilityTimeout: HIDDEN_FOR_SECONDS,
-      WaitTimeSeconds: 2,
-    });
-    const { Messages = [] } = await this.sqs.send(command);
-    return Messages.map(({ MessageId: id = '', Body: body = '', ReceiptHandle: receipt = '' }) => ({
-      id,
-      body,
-      receipt,
-    }));
+  receiveDeadLetters(): Promise<DeadLetter[]> {
+    return receiveMessages(this.sqs, this.queueUrl);
   }
 
   async deleteDeadLetter({ receipt }: DeadLetter): Promise<void> {

@@ -9,7 +9,12 @@ export interface Stack {
   readonly settings: RuntimeSettings;
   readonly pipeName: string;
   readonly deadLetterQueueUrl: string;
-  readonly logGroups: readonly string[];
+  readonly apiId: string;
+  readonly region: string;
+  readonly url: string;
+  /** By the name of the function that writes to it, or `Access` for the gateway's. */
+  readonly logGroups: Readonly<Record<string, string>>;
+  readonly logsAreText: boolean;
 }
 
 // The CDK makes a logical id from the ids on a construct's path and a hash, so this works in any app and needs no outputs.
@@ -34,13 +39,24 @@ export async function findStack(target: string): Promise<Stack> {
   }
 
   const command = new GetFunctionConfigurationCommand({ FunctionName: physicalIds('reconcileFunction')[0] });
-  const { Environment } = await new LambdaClient().send(command);
+  const lambda = new LambdaClient();
+  const { Environment, LoggingConfig } = await lambda.send(command);
   if (Environment?.Error) throw new UserError(`The functions' settings cannot be read: ${Environment.Error.Message}`);
+  const [apiId = ''] = physicalIds('Gateway');
+  const region = await lambda.config.region();
+  const suffix = region.startsWith('cn-') ? '.cn' : '';
   return {
     settings: fromEnvironment(Environment?.Variables ?? {}),
     pipeName: physicalIds('OutboxPipe')[0] ?? '',
     deadLetterQueueUrl: physicalIds('OutboxDeadLetters')[0] ?? '',
-    logGroups: physicalIds(`(${FUNCTION_NAMES.join('|')}|Access)Logs`),
+    apiId,
+    region,
+    // As for every AWS client, the variable sends the calls elsewhere.
+    url: process.env.AWS_ENDPOINT_URL || `https://${apiId}.execute-api.${region}.amazonaws.com${suffix}`,
+    logGroups: Object.fromEntries(
+      [...FUNCTION_NAMES, 'Access'].flatMap((name) => physicalIds(`${name}Logs`).map((id) => [name, id])),
+    ),
+    logsAreText: LoggingConfig?.LogFormat === 'Text',
   };
 }
 

@@ -1,0 +1,123 @@
+import { randomInt } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CloudWatchClient, GetMetricStatisticsCommand } from '@aws-sdk/client-cloudwatch';
+import { METRICS_DIMENSION, METRICS_NAMESPACE, type MetricName } from '../../../api/contract/metrics.js';
+import type { Payment } from '../../../client/index.js';
+import type { Authorization } from '../../../client/internal.js';
+import { listAll, type Services } from '../../../payments/index.js';
+import { UserError } from '../../../shared/user-error.js';
+import { openDeployment, stackOf, type Target } from '../../operator/deployment.js';
+import { Outbox } from '../../operator/outbox.js';
+import { httpEndpoint } from '../http-endpoint.js';
+import { type Probe, probe } from '../probe.js';
+import { type Finding, type Verdict, verdict } from '../rules.js';
+import { EventTrap } from './event-trap.js';
+import { type Api, type Checks, pay, routeChecks } from './routes.js';
+
+const METRIC: MetricName = 'Replayed';
+const POLL_INTERVAL_MS = 1000;
+// A new rule can miss the first events, so the wait for one makes another payment this often.
+const PAY_AGAIN_MS = 20_000;
+const CLOCK_MARGIN_MS = 300_000;
+
+export interface StackCheck extends Target {
+  readonly authorize: (url: URL, region: string) => Promise<Authorization>;
+  /** How long to wait for the event, and for the metric. */
+  readonly waitMs: number;
+}
+
+/** Checks the contract on a deployed stack, with charges counted at its provider, and then what only AWS can show. */
+export async function checkStack(options: StackCheck): Promise<{ seen: Probe; onAws: Finding[] }> {
+  const deployment = await openDeployment(options);
+  const stack = stackOf(deployment);
+  const { mode, deploymentId } = stack.settings;
+  if (mode === 'live') throw new UserError('This stack is live, and the check makes payments. Nothing was sent.');
+
+  const url = new URL(stack.url);
+  // An amount of its own tells this run's charges from others in the same account.
+  const order = { amount: randomInt(10_000, 100_000), currency: 'usd', paymentMethod: 'pm_card_visa' };
+  const authorization = await options.authorize(url, stack.region);
+  const api: Api = { url: url.origin, authorization, isSandbox: mode === 'sandbox', order };
+  const sinceMs = Date.now() - CLOCK_MARGIN_MS;
+  const headers = new Headers({ 'Content-Type': 'application/json' });
+  const { post } = httpEndpoint({ url: new URL('/payments', url), effectsUrl: undefined, headers, authorization });
+  const countEffects = () => countCharges(deployment.services, order.amount, sinceMs);
+  const seen = await probe({ post, countEffects }, JSON.stringify(order), false);
+  if (seen.kind === 'stopped') return { seen, onAws: [] };
+
+  // By AWS's clock, so that a machine whose own is wrong looks at the right minutes.
+  const replayedAt = new Date(seen.first.headers.get('Date') ?? Date.now());
+  const checks: Checks = {
+    ...routeChecks(api),
+    async 'An event reaches a consumer'() {
+      const trap = new EventTrap();
+      // A rule that is left on the bus would keep the stack from being deleted.
+      const onInterrupt = () => trap.close().finally(() => process.exit(130));
+      process.once('SIGINT', onInterrupt);
+      try {
+        await trap.open((await Outbox.open(stack)).busArn, `payments-check-${stack.apiId}`);
+        return await awaitEvent(api, trap, options.waitMs);
+      } finally {
+        process.off('SIGINT', onInterrupt);
+        await trap.close();
+      }
+    },
+    'A metric reaches CloudWatch': () => awaitMetric(deploymentId, replayedAt, options.waitMs),
+  };
+  const onAws: Finding[] = [];
+  for (const [rule, check] of Object.entries(checks)) {
+    onAws.push({ source: 'aws', rule, ...(await check().catch((error) => verdict(false, error.message))) });
+  }
+  return { seen, onAws };
+}
+
+/** The probe's other body has an amount that is higher by one. */
+async function countCharges({ provider, deadline }: Services, amount: number, fromMs: number): Promise<number> {
+  let count = 0;
+  for await (const payment of listAll(await provider(), { kind: 'payment', fromMs }, deadline)) {
+    if (payment.status === 'succeeded' && [amount, amount + 1].includes(payment.amount)) count++;
+  }
+  return count;
+}
+
+async function until(waitMs: number, look: () => Promise<Verdict | undefined>): Promise<Verdict> {
+  for (const endMs = Date.now() + waitMs; ; await sleep(POLL_INTERVAL_MS)) {
+    const found = await look();
+    if (found) return found;
+    if (Date.now() >= endMs) return verdict(false, `nothing in ${waitMs / 1000} s`);
+  }
+}
+
+function awaitEvent(api: Api, trap: EventTrap, waitMs: number): Promise<Verdict> {
+  const payments = new Map<string, Payment>();
+  let paidAtMs = 0;
+  return until(waitMs, async () => {
+    if (Date.now() - paidAtMs >= PAY_AGAIN_MS) {
+      const payment = await pay(api);
+      payments.set(payment.id, payment);
+      paidAtMs = Date.now();
+    }
+    const event = (await trap.receive()).find(({ id }) => payments.has(id));
+    if (!event) return undefined;
+    const { type, amount, reference } = event;
+    const isRight = amount === String(api.order.amount) && reference === payments.get(event.id)?.reference;
+    return isRight ? verdict(true, type) : verdict(false, `wrong values in ${JSON.stringify(event)}`);
+  });
+}
+
+function awaitMetric(deploymentId: string, since: Date, waitMs: number): Promise<Verdict> {
+  const cloudWatch = new CloudWatchClient();
+  const command = new GetMetricStatisticsCommand({
+    Namespace: METRICS_NAMESPACE,
+    MetricName: METRIC,
+    Dimensions: [{ Name: METRICS_DIMENSION, Value: deploymentId }],
+    StartTime: since,
+    EndTime: new Date(since.getTime() + 3600_000),
+    Period: 60,
+    Statistics: ['Sum'],
+  });
+  return until(waitMs, async () => {
+    const { Datapoints = [] } = await cloudWatch.send(command);
+    return Datapoints.some(({ Sum }) => Sum) ? verdict(true, METRIC) : undefined;
+  });
+}
