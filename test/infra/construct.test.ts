@@ -72,7 +72,7 @@ describe('IdempotencyTable', () => {
 
 describe("PaymentsApi in a company's app", () => {
   test('a VPC, tracing and a key from another stack reach every resource, with their permissions', () => {
-    const shared = ownStack({ env }, {});
+    const shared = ownStack({ env });
     const stack = new Stack(shared.node.root, 'Payments', { env });
     const network = { vpcId: 'vpc-0123abcd', availabilityZones: ['eu-west-1a'], privateSubnetIds: ['subnet-0123abcd'] };
     const vpc = Vpc.fromVpcAttributes(stack, 'Vpc', { ...network, privateSubnetRouteTableIds: ['rtb-0123abcd'] });

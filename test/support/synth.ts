@@ -7,8 +7,9 @@ import { packagePath } from '../../lib/shared/package-files.js';
 
 const { context: cdkJsonContext } = JSON.parse(readFileSync(packagePath('cdk.json'), 'utf8'));
 // No test deploys, so the bundles need not be copied.
-const configured = { ...cdkJsonContext, 'aws:cdk:disable-asset-staging': true };
-const QUICK = { '@aws-cdk/core:validateAgainstDefaultRules': false };
+const configured = { ...cdkJsonContext, 'aws:cdk:disable-asset-staging': true, 'aws:cdk:disable-stack-trace': true };
+// The CDK's own validation takes seconds to load, so only `violationsOf` runs it.
+process.env.CDK_VALIDATION = 'false';
 
 /** The app as `cdk deploy -c …` makes it. */
 export function appWith(context) {
@@ -17,17 +18,21 @@ export function appWith(context) {
 }
 
 /** An empty stack in somebody else's app. */
-export const ownStack = (props, context = QUICK) =>
-  new Stack(new App({ context: { ...configured, ...context } }), 'Own', props);
+export const ownStack = (props) => new Stack(new App({ context: configured }), 'Own', props);
 
 export const templateOf = (stack) => Template.fromStack(stack).toJSON();
 
-export const templateWith = (context) => templateOf(appWith({ ...QUICK, ...context }).stack);
+export const templateWith = (context) => templateOf(appWith(context).stack);
 
 /** What cdk-nag and the CDK's own template validation report. An error also throws. */
 export function violationsOf(stack) {
   const app = stack.node.root;
   Validations.of(app).addPlugins(new AwsSolutionsChecks(app));
-  const report = JSON.parse(readFileSync(`${app.synth().directory}/validation-report.json`, 'utf8'));
-  return report.pluginReports.flatMap(({ violations }) => violations);
+  process.env.CDK_VALIDATION = 'true';
+  try {
+    const report = JSON.parse(readFileSync(`${app.synth().directory}/validation-report.json`, 'utf8'));
+    return report.pluginReports.flatMap(({ violations }) => violations);
+  } finally {
+    process.env.CDK_VALIDATION = 'false';
+  }
 }
