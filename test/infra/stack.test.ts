@@ -198,7 +198,7 @@ test('a stack has 8 functions, and fewer than 90 resources', () => {
 });
 
 test("the deploy page's cdk.json synthesizes, and its webhook events are the ones that the API reads", () => {
-  const page = readFileSync('docs/deploy.md', 'utf8');
+  const page = readFileSync('docs/guides/deploying.md', 'utf8');
   const { context } = JSON.parse(/```json\n(.+?)```/s.exec(page)[1]);
   expect(appWith({ ...context, mode: 'live' }).stack.terminationProtection).toBe(true);
   expect(page.match(/(?<=`)(payment_intent|refund|charge)\.[\w.]+(?=`)/g)).toEqual(WEBHOOK_EVENTS);
