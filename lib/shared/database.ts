@@ -1,5 +1,7 @@
 import type { AttributeValue, CancellationReason, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import {
+  BatchExecuteStatementCommand,
+  type BatchExecuteStatementCommandInput,
   BatchGetCommand,
   DynamoDBDocumentClient,
   GetCommand,
@@ -18,6 +20,8 @@ export type Item = Record<string, NativeAttributeValue>;
 
 /** One action of lib-dynamodb's `TransactWriteCommand`: `{ Put }`, `{ Update }`, `{ Delete }` or `{ ConditionCheck }`. */
 export type Write = NonNullable<TransactWriteCommandInput['TransactItems']>[number];
+
+export type Statement = NonNullable<BatchExecuteStatementCommandInput['Statements']>[number];
 
 /** A plain client, a document client, or anything else that sends lib-dynamodb's commands. */
 export type DynamoDBSender = Pick<DynamoDBClient, 'send'>;
@@ -61,6 +65,12 @@ export class Database {
     if (keys.length === 0) return [];
     const command = new BatchGetCommand({ RequestItems: { [tableName]: { Keys: [...keys] } } });
     return (await deadline.bound(() => this.documents.send(command))).Responses?.[tableName] ?? [];
+  }
+
+  /** Up to 25 PartiQL statements, all reads or all writes. The results are in the same order, each with its own error. */
+  async execute(statements: Statement[], deadline: Deadline) {
+    const command = new BatchExecuteStatementCommand({ Statements: statements });
+    return (await deadline.bound(() => this.documents.send(command))).Responses ?? [];
   }
 
   async query(input: QueryCommandInput, deadline: Deadline): Promise<Page> {

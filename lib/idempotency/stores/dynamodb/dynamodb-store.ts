@@ -1,9 +1,20 @@
 import { Database, type DynamoDBSender, type Item, type Write } from '../../../shared/database.js';
 import type { Deadline } from '../../../shared/deadline.js';
 import { createDynamoDBClient } from '../../../shared/dynamodb-client.js';
+import { withoutWrites } from '../../core/claim.js';
+import { gatherPuts } from '../../core/gather.js';
 import type { NewRecord } from '../../core/record.js';
-import type { Expectation, PutResult, Snapshot, Store } from '../../core/store.js';
+import {
+  type Expectation,
+  type Put,
+  type PutResult,
+  type Snapshot,
+  type Store,
+  type Taken,
+  WRITTEN,
+} from '../../core/store.js';
 import type { TableOptions } from '../../table-options.js';
+import { Batches, MAX_STATEMENTS } from './batch.js';
 import { toItem, toRecord } from './key-item.js';
 import { keyTableNameOf } from './key-table.js';
 import { pack, unpack } from './packed-text.js';
@@ -25,17 +36,36 @@ export function dynamoDBStore(options: TableOptions = {}): Store<Write> & Requir
     return { record: { ...toRecord(item), response, checkpoints }, nowMs };
   }
 
-  async function put(record: NewRecord, expected: Expectation, writes: readonly Write[], deadline: Deadline) {
-    const nowMs = Date.now();
-    const Item = toItem(record, nowMs);
-    Item.answer = record.response && (await pack(record.response, Item.expiresAtMs, table, deadline));
-    Item.checkpoints = record.checkpoints && (await pack(record.checkpoints, Item.expiresAtMs, table, deadline));
-    const Put = { TableName: tableName, Item, ...conditionOf(expected, nowMs) };
+  async function itemOf(record: NewRecord, deadline: Deadline): Promise<Item> {
+    const item = toItem(record, Date.now());
+    item.answer = record.response && (await pack(record.response, item.expiresAtMs, table, deadline));
+    item.checkpoints = record.checkpoints && (await pack(record.checkpoints, item.expiresAtMs, table, deadline));
+    return item;
+  }
+
+  const taken = async (item: Item | undefined, deadline: Deadline): Promise<Taken> => ({
+    kind: 'taken',
+    ...(await snapshotOf(item, deadline)),
+  });
+
+  async function put({ record, expected }: Put, writes: readonly Write[], deadline: Deadline): Promise<PutResult> {
+    const Put = { TableName: tableName, Item: await itemOf(record, deadline), ...conditionOf(expected, Date.now()) };
     const failed = await database.write([{ Put }, ...writes], deadline);
     if (!failed) return WRITTEN;
-    if (failed.index > 0) return { kind: 'conditionFailed', index: failed.index - 1, item: failed.item } as const;
-    return { kind: 'taken', ...(await snapshotOf(failed.item, deadline)) } as const;
+    if (failed.index > 0) return { kind: 'conditionFailed', index: failed.index - 1, item: failed.item };
+    return taken(failed.item, deadline);
   }
+
+  const batches = new Batches(database, tableName);
+  const gathered = gatherPuts({
+    maxSize: MAX_STATEMENTS,
+    putOne: (one, deadline) => put(one, [], deadline).then(withoutWrites),
+    async putMany(puts, deadline) {
+      const items = puts.map(async ({ record, expected }) => ({ item: await itemOf(record, deadline), expected }));
+      const results = await batches.put(await Promise.all(items), deadline);
+      return Promise.all(results.map((found) => (found === 'written' ? WRITTEN : found && taken(found, deadline))));
+    },
+  });
 
   const explain = (writes: readonly Write[], firstIndex: number) => (error: unknown) => {
     throw toStoreError(error, { tableName, writes, firstIndex });
@@ -47,15 +77,17 @@ export function dynamoDBStore(options: TableOptions = {}): Store<Write> & Requir
         .get(tableName, { pk }, deadline)
         .then((item) => snapshotOf(item, deadline))
         .catch(explain([], 0)),
-    put: (record, expected, writes, deadline) => put(record, expected, writes, deadline).catch(explain(writes, 1)),
+    put(record, expected, writes, deadline) {
+      const one = { record, expected };
+      const putting = writes.length === 0 && batches.isAllowed ? gathered(one, deadline) : put(one, writes, deadline);
+      return putting.catch(explain(writes, 1));
+    },
     async transact(writes, deadline) {
       const failed = await database.write(writes, deadline, true).catch(explain(writes, 0));
       return failed ? { kind: 'conditionFailed', ...failed } : WRITTEN;
     },
   };
 }
-
-const WRITTEN = { kind: 'written' } as const satisfies PutResult;
 
 function conditionOf(expected: Expectation, nowMs: number) {
   if (expected.kind === 'vacant') {
