@@ -32,7 +32,7 @@ interface Parts<Result, Write> {
   report(report: OutcomeReport): Promise<void>;
 }
 
-/** One run of a handler under its key. It ends with one of `finish`, `fail` and `abandon`. */
+/** One run of a handler under its key. It ends with one of `finish`, `fail`, `abandon` and `forget`. */
 export class Attempt<Result, Write> {
   readonly kind = 'attempt';
   readonly operation: Operation<Result, Write>;
@@ -78,11 +78,19 @@ export class Attempt<Result, Write> {
     return { kind: 'rethrow' };
   }
 
-  /** Drops the writes and leaves the key to its lease, because the handler may still be running. */
-  abandon(): Promise<Problem> {
-    const timedOut = problem('timed_out', this.parts.claim.record);
-    this.parts.running.abort(timedOut);
+  /** Drops the writes. The handler may still be running, so the key is left to its lease, unless it said `markNoEffect`. */
+  async abandon(): Promise<Problem> {
+    const { claim, running } = this.parts;
+    const timedOut = problem('timed_out', claim.record);
+    running.abort(timedOut);
+    if (running.hadNoEffect) await this.release('refused');
     return this.end(timedOut);
+  }
+
+  /** For a request that reached no handler. A key that nothing has run under is then as if unused. */
+  async forget(): Promise<void> {
+    await this.release('refused', true);
+    await this.report({ outcome: this.parts.isKeyed ? 'released' : 'unkeyed' });
   }
 
   private async settle(result: Result, round: number): Promise<Verdict<Result>> {
@@ -133,13 +141,14 @@ export class Attempt<Result, Write> {
   }
 
   /** Gives a verdict only if the key turns out to be settled or taken. After a failed release the lease ends by itself. */
-  private async release(ending: Release['state']): Promise<Replay | Problem | undefined> {
+  private async release(ending: Release['state'], mayForget = false): Promise<Replay | Problem | undefined> {
     const { claim, running, deadline } = this.parts;
     await running.close(deadline.minus(RELEASE_RESERVE_MS));
     const state = running.hadNoEffect ? 'refused' : ending;
     const mayHaveRun = state === 'interrupted' || stepsOf(claim.checkpoints).size > 0;
+    const forget = mayForget && !mayHaveRun && claim.record.attempt === 1;
     try {
-      const saved = await claim.release({ state, mayHaveRun }, lastCall(deadline));
+      const saved = await claim.release({ state, mayHaveRun, forget }, lastCall(deadline));
       return saved.kind === 'written' ? undefined : saved;
     } catch (error) {
       this.storeError ??= error;

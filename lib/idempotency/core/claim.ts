@@ -11,6 +11,8 @@ export interface Release {
   readonly state: 'interrupted' | 'refused';
   /** Whether this attempt may have had an effect. A finished step has, even where the state is `refused`. */
   readonly mayHaveRun: boolean;
+  /** Ends the record at once, so that any request may take the key. */
+  readonly forget?: boolean;
 }
 
 /** What an attempt writes through: a lease or, where there is none, one of `unleased.ts`. Store errors reject. */

@@ -21,6 +21,7 @@ export class UncomparableError extends TypeError {
 }
 
 function canonical(given: unknown, ignored: IgnoredPaths, depth: number, formOf: typeof comparableForm): string {
+  if (typeof given === 'string') return quoted(given);
   const value = formOf(given);
   if (typeof value === 'number' || typeof value === 'bigint') return String(value);
   if (typeof value !== 'object' || value === null) return JSON.stringify(value) ?? 'null';
@@ -38,10 +39,14 @@ function canonical(given: unknown, ignored: IgnoredPaths, depth: number, formOf:
     const ignoredBelow = ignored.length === 0 ? ignored : below(String(name), ignored);
     if (!ignoredBelow || (member === undefined && !isArray)) continue;
     const text = canonical(member, ignoredBelow, depth + 1, formOf);
-    parts.push(isArray ? text : `${JSON.stringify(name)}:${text}`);
+    parts.push(isArray ? text : `${quoted(name as string)}:${text}`);
   }
   return isArray ? `[${parts.join(',')}]` : `{${parts.join(',')}}`;
 }
+
+// Most text needs no escape, and finding that out is quicker than a call of `JSON.stringify`.
+const NEEDS_NO_ESCAPE = /^[ !#-[\]-\ud7ff]*$/;
+const quoted = (text: string): string => (NEEDS_NO_ESCAPE.test(text) ? `"${text}"` : JSON.stringify(text));
 
 /** The value in a form whose own members tell all about it. */
 function comparableForm(value: unknown): unknown {

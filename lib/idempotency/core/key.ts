@@ -6,7 +6,10 @@ export const GLOBAL_TENANT = '';
 /** The scope of HTTP keys in `keyId`, for a service without a `name`. */
 export const HTTP_SCOPE = 'http';
 
-export const httpScopeOf = (name: string | undefined): string => (name ? `${HTTP_SCOPE}:${name}` : HTTP_SCOPE);
+/** The `name` that stands for having none, with which a service keeps the keys that it stored without one. */
+export const UNNAMED = '(unnamed)';
+
+export const httpScopeOf = (name = UNNAMED): string => (name === UNNAMED ? HTTP_SCOPE : `${HTTP_SCOPE}:${name}`);
 
 export const functionScopeOf = (name: string): string => `function:${name}`;
 

@@ -112,9 +112,9 @@ export class Lease<Write> implements Claim<Write> {
     }
   }
 
-  async release({ state, mayHaveRun }: Release, deadline: Deadline): Promise<Saved> {
+  async release({ state, mayHaveRun, forget }: Release, deadline: Deadline): Promise<Saved> {
     this.isEnding = true;
-    const change = { state, mayHaveRun: this.record.mayHaveRun || mayHaveRun };
+    const change = { state, mayHaveRun: this.record.mayHaveRun || mayHaveRun, ...(forget && { lifeMs: 0 }) };
     return withoutWrites(await this.writer.save(change, [], deadline));
   }
 

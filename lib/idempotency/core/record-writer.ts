@@ -8,7 +8,7 @@ import { type ConditionFailed, type Put, type Store, type Taken, WRITTEN } from 
 import { lastCall } from './times.js';
 import { problem, replay } from './verdict.js';
 
-type Change = Partial<RecordContent> & Pick<NewRecord, 'durable'>;
+type Change = Partial<NewRecord>;
 
 const RECORD_LOST = "The store has lost this key's record while its request was running.";
 
@@ -90,7 +90,8 @@ export class RecordWriter<Write> {
   private next(change: Change, ...more: Entry[]): Put {
     const expected = { kind: 'owned', owner: this.record.owner, maxRevision: this.revision++ } as const;
     const checkpoints = change.state === 'completed' ? undefined : this.checkpoints.text(...more);
-    return { record: this.timed({ ...this.record, ...change, checkpoints, revision: this.revision }), expected };
+    const record = { ...this.record, ...change, checkpoints, revision: this.revision };
+    return { record: { ...this.timed(record), ...change }, expected };
   }
 
   private holdWrites(): Hold {

@@ -40,8 +40,8 @@ export class LateClaim<Write> implements Claim<Write> {
     return this.claim(completionOf(this.record, response), writes, deadline);
   }
 
-  async release({ state, mayHaveRun }: Release, deadline: Deadline): Promise<Saved> {
-    return withoutWrites(await this.claim({ state, mayHaveRun }, [], deadline));
+  async release({ state, mayHaveRun, forget }: Release, deadline: Deadline): Promise<Saved> {
+    return forget ? WRITTEN : withoutWrites(await this.claim({ state, mayHaveRun }, [], deadline));
   }
 
   private async claim(change: Partial<RecordContent>, writes: readonly Write[], deadline: Deadline) {
