@@ -5,6 +5,9 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { countIn } from '../../lib/tools/checker/count.js';
+import { httpEndpoint } from '../../lib/tools/checker/http-endpoint.js';
+import { probe } from '../../lib/tools/checker/probe.js';
+import { judge } from '../../lib/tools/checker/rules.js';
 import { useService } from '../support/service.js';
 import { cli } from './run-cli.js';
 import { serve, serveInTurn } from './scripted-server.js';
@@ -50,8 +53,8 @@ function endpointWith(flaw) {
     }
     const own = { fingerprint };
     entries.set(key, own);
-    // Long enough for a burst to overlap.
-    own.ended = sleep(300).then(run);
+    // The first key is never sent twice at once. Later ones wait long enough for a burst to overlap.
+    own.ended = sleep(effects === 0 ? 0 : 300).then(run);
     own.result = await own.ended;
     return [201, own.result];
   };
@@ -117,14 +120,16 @@ test.each([
   ['anyKey', 'extra: An empty or overlong key gets 400'],
   ['plainErrors', 'extra: Errors are application/problem+json'],
 ])('%s fails "%s"', async (flaw, rule) => {
-  const { code, json } = await cli(['check', (await serveWith(flaw)).url, '--json']);
-  const failed = rules(json, 'FAIL');
+  const url = new URL((await serveWith(flaw)).url);
+  const seen = await probe(httpEndpoint({ url, headers: new Headers(), authorization: {} }), '{"a":1,"b":2}', false);
+  const failed = rules({ findings: judge(seen) }, 'FAIL');
   // Running again breaks every rule that compares two responses.
-  expect([code, flaw === 'runsAgain' ? failed.slice(0, 1) : failed]).toEqual([1, [rule]]);
+  expect(flaw === 'runsAgain' ? failed.slice(0, 1) : failed).toEqual([rule]);
 });
 
 test('--ietf-only forgives the extras, and responses that prove nothing are said to', async () => {
-  expect((await cli(['check', (await serveWith('unmarked')).url, '--ietf-only'])).code).toBe(0);
+  const { url } = await serveWith('unmarked');
+  expect([(await cli(['check', url])).code, (await cli(['check', url, '--ietf-only'])).code]).toEqual([1, 0]);
   const { json } = await cli(['check', (await serveWith('constantResponses')).url, '--json']);
   expect(rules(json, 'skip')).toContain('ietf: A new key is a new request');
 });

@@ -8,7 +8,7 @@ import { deniedCalls, functionIn, propertiesOf, resourcesOf, statementsOf, table
 import { useService } from '../support/service.js';
 import { appWith, ownStack, templateOf, templateWith, violationsOf } from '../support/synth.js';
 
-const { sandbox, stripe } = inject('templates');
+const { sandbox, stripe, live, jwt } = inject('templates');
 const JWT = { jwtIssuer: 'https://issuer.example', jwtAudience: 'payments', tenant: 'shared' };
 
 describe("cdk-nag and CDK's template validation", () => {
@@ -61,8 +61,14 @@ test.each([
 });
 
 test("a mode's settings in cdk.json reach its stack and no other", () => {
-  const live = { ...JWT, jwtAudience: ['web', 'back-office'], shards: 8, stripeRateLimit: 100, tenant: 'claim:org' };
-  const context = { 'idempotent-payments': { live: { ...live, terminationProtection: true } } };
+  const settings = {
+    ...JWT,
+    jwtAudience: ['web', 'back-office'],
+    shards: 8,
+    stripeRateLimit: 100,
+    tenant: 'claim:org',
+  };
+  const context = { 'idempotent-payments': { live: { ...settings, terminationProtection: true } } };
   const { stack } = appWith({ ...context, mode: 'live', ttlSeconds: '60' });
   const template = templateOf(stack);
   expect(stack.terminationProtection).toBe(true);
@@ -79,12 +85,10 @@ test("a mode's settings in cdk.json reach its stack and no other", () => {
 });
 
 test('a failed first deploy leaves nothing behind, and a later one loses no data', () => {
-  const { stack } = appWith({ mode: 'live' });
-  const template = templateOf(stack);
-  expect(stack.terminationProtection).toBe(false);
-  expect(JSON.stringify(template)).not.toMatch(/"DeletionPolicy":"Retain"|DeletionProtectionEnabled/);
+  expect(appWith({ mode: 'live' }).stack.terminationProtection).toBe(false);
+  expect(JSON.stringify(live)).not.toMatch(/"DeletionPolicy":"Retain"|DeletionProtectionEnabled/);
   for (const table of ['keys', 'payments']) {
-    expect(template.Resources[tableIdIn(template, table)]).toMatchObject({
+    expect(live.Resources[tableIdIn(live, table)]).toMatchObject({
       DeletionPolicy: 'RetainExceptOnCreate',
       UpdateReplacePolicy: 'Retain',
       Properties: { PointInTimeRecoverySpecification: { PointInTimeRecoveryEnabled: true } },
@@ -109,7 +113,7 @@ test('every route but the webhook is guarded, and under JWT refunds and redactio
         [route.AuthorizationType, ...(route.AuthorizationScopes ?? [])].join(' '),
       ]),
     );
-  expect(guards(templateWith(JWT))).toEqual({
+  expect(guards(jwt)).toEqual({
     'POST /payments': 'JWT payments/write',
     'GET /payments': 'JWT payments/read',
     'GET /payments/{id}': 'JWT payments/read',

@@ -2,7 +2,6 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, inject, test } from 'vitest';
 import { FUNCTION_NAMES, functionOf } from '../../lib/api/contract/definition.js';
 import { functionIn, propertiesOf, resourcesOf } from '../support/policy.js';
-import { templateWith } from '../support/synth.js';
 
 // A change to one of these makes CloudFormation replace the resource, and lose its data, its URL or its subscribers.
 const REPLACING = {
@@ -18,8 +17,7 @@ const REPLACING = {
 };
 
 const MERGED = /^Api(capturePayment|cancelPayment|createRefund|listPayments|listRefunds|listAllRefunds|inspectKey)Logs/;
-const JWT = { jwtIssuer: 'https://issuer.example', jwtAudience: 'payments' };
-const current = { sandbox: inject('templates').sandbox, live: templateWith({ mode: 'live' }) };
+const current = inject('templates');
 
 describe.each([
   ['0.1.0', 'sandbox'],
@@ -74,7 +72,7 @@ describe.each([
 });
 
 test('with tenant "caller" a JWT stack keeps its tenants, and nothing changes before the guard agrees', () => {
-  const template = templateWith({ ...JWT, tenant: 'caller' });
+  const template = current.jwt;
   const [[guardId, { Properties }]] = resourcesOf(template, 'Custom::PaymentsDataGuard');
   // The words that version 0.2.0 gave such a stack.
   expect(Properties).toMatchObject({ tenants: 'jwt https://issuer.example', tenantsBefore: Properties.tenants });

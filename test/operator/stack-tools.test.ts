@@ -1,21 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import { ManagedPolicy } from 'aws-cdk-lib/aws-iam';
-import { Construct } from 'constructs';
-import { describe, expect, test } from 'vitest';
-import { PaymentsApi } from '../../lib/infra/index.js';
+import { describe, expect, inject, test } from 'vitest';
 import { cli } from '../caller/run-cli.js';
 import { ORDER } from '../support/runner.js';
 import { useService } from '../support/service.js';
-import { ownStack, templateOf } from '../support/synth.js';
 import { deadLetterFor, STACK, useAws } from './aws.js';
 import { streamOf } from './stream.js';
 
-// A PaymentsApi deep in a user's own stack, which has no outputs for the commands to read.
-const stack = ownStack();
-const payments = new PaymentsApi(new Construct(stack, 'my-shop'), 'Payments', { mode: 'test' });
-payments.grantOperate(new ManagedPolicy(stack, 'OnCall'));
 const service = useService();
-const aws = useAws(service, templateOf(stack));
+const aws = useAws(service, inject('templates').nested);
 const ops = (...parameters) => cli(['ops', ...parameters, '--stack', STACK, '--json'], aws.environment());
 
 describe('dead letters', () => {
