@@ -1,4 +1,4 @@
-import { KEY_TABLE, KEY_TABLE_ACTIONS } from '../../idempotency/internal.js';
+import { KEY_TABLE } from '../../idempotency/internal.js';
 import { PAYMENTS_TABLE, SANDBOX_TABLE } from '../../payments/index.js';
 import type { TableShape } from '../../shared/table-shape.js';
 
@@ -84,13 +84,15 @@ export const WEBHOOK_EVENTS = [
   'charge.dispute.closed',
 ] as const;
 
-const READ_AND_PUT = ['GetItem', 'Query', 'PutItem'] as const;
+// A function serves one request at a time, so its key store never needs the actions for batches.
+const GET_AND_PUT = ['GetItem', 'PutItem'] as const;
+const READ_AND_PUT = [...GET_AND_PUT, 'Query'] as const;
 
 /** What it takes to act at the provider under a key, and to find out what an earlier attempt did. */
 const MOVES_MONEY = {
   timeoutSeconds: PROVIDER_TIMEOUT_SECONDS,
   access: {
-    keys: KEY_TABLE_ACTIONS,
+    keys: GET_AND_PUT,
     payments: READ_AND_PUT,
     sandbox: ['PutItem', 'Query'],
     'sandbox/created': ['Query'],
@@ -109,7 +111,7 @@ const DEFINITIONS = {
   getPayment: {
     routes: ['getPayment'],
     timeoutSeconds: READ_TIMEOUT_SECONDS,
-    access: { payments: ['GetItem', 'PutItem'], sandbox: ['Query'] },
+    access: { payments: GET_AND_PUT, sandbox: ['Query'] },
     secrets: ['secretKey'],
   },
   readRecords: {
@@ -125,7 +127,7 @@ const DEFINITIONS = {
   redactPayment: {
     routes: ['redactPayment'],
     timeoutSeconds: READ_TIMEOUT_SECONDS,
-    access: { keys: KEY_TABLE_ACTIONS, payments: [...READ_AND_PUT, 'DeleteItem'] },
+    access: { keys: GET_AND_PUT, payments: [...READ_AND_PUT, 'DeleteItem'] },
   },
   stripeWebhook: {
     routes: ['stripeWebhook'],
