@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { SourceMap } from 'node:module';
+import { gunzipSync } from 'node:zlib';
 
 const MAX_CAUSES = 4;
 
@@ -45,7 +46,7 @@ function toSource(frame: string): string {
 
 function readSourceMap(bundleUrl: string): SourceMap | undefined {
   try {
-    return new SourceMap(JSON.parse(readFileSync(new URL(`${bundleUrl}.map`), 'utf8')));
+    return new SourceMap(JSON.parse(gunzipSync(readFileSync(new URL(`${bundleUrl}.map.gz`))).toString()));
   } catch {
     // Code from a layer or from Lambda's runtime has no map, and its frames are logged as they are.
     return undefined;

@@ -1,4 +1,3 @@
-import type { Metafile } from 'esbuild';
 import { FUNCTION_NAMES } from '../../api/contract/definition.js';
 import { openApiDocument } from '../../api/contract/openapi.js';
 import { GUARD_BUNDLE } from '../../infra/internal.js';
@@ -8,7 +7,7 @@ import { thirdPartyNotices } from './notices.js';
 import { writeOutput } from './output.js';
 import { bundlePackage } from './package-bundles.js';
 
-export function buildFunctions(): Promise<Metafile[]> {
+export function buildFunctions(): Promise<string[]> {
   const names = [...FUNCTION_NAMES, GUARD_BUNDLE];
   const folders = names.map((name) => [packagePath('functions', `${name}.ts`), functionFolder(name)]);
   return bundleFunctions(Object.fromEntries(folders));
@@ -16,7 +15,7 @@ export function buildFunctions(): Promise<Metafile[]> {
 
 /** Everything in `dist` but the type declarations. */
 export async function buildAll(): Promise<void> {
-  const metafiles = await Promise.all([buildFunctions(), bundlePackage()]);
-  await writeOutput(packagePath('dist/THIRD-PARTY-NOTICES.txt'), await thirdPartyNotices(metafiles.flat()));
+  const sources = await Promise.all([buildFunctions(), bundlePackage()]);
+  await writeOutput(packagePath('dist/THIRD-PARTY-NOTICES.txt'), await thirdPartyNotices(sources.flat()));
   await writeOutput(packagePath('dist/openapi.json'), `${JSON.stringify(openApiDocument(), undefined, 2)}\n`);
 }

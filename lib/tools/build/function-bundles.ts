@@ -1,9 +1,10 @@
 import { readdir, rm } from 'node:fs/promises';
 import { isBuiltin } from 'node:module';
 import { basename, join, relative } from 'node:path';
-import { build, type Metafile, type Plugin } from 'esbuild';
+import { gzipSync } from 'node:zlib';
+import type { Plugin } from 'esbuild';
 import { packagePath } from '../../shared/package-files.js';
-import { writeOutput } from './output.js';
+import { bundle, writeOutput } from './output.js';
 
 /**
  * The AWS SDK imports these only in a browser, or when the environment holds no credentials, and Lambda's always does.
@@ -16,36 +17,38 @@ const NEVER_LOADED_ON_LAMBDA = [
 ];
 
 /** Bundles Lambda handlers, SDKs included, each into its own folder as `index.js` and the chunks that it loads. */
-export function bundleFunctions(foldersByEntry: Readonly<Record<string, string>>, minify = true): Promise<Metafile[]> {
-  return Promise.all(Object.entries(foldersByEntry).map(([entry, folder]) => bundleFunction(entry, folder, minify)));
+export async function bundleFunctions(foldersByEntry: Readonly<Record<string, string>>, minify = true) {
+  const bundles = Object.entries(foldersByEntry).map(([entry, folder]) => bundleFunction(entry, folder, minify));
+  return (await Promise.all(bundles)).flat();
 }
 
-async function bundleFunction(entry: string, folder: string, minify: boolean): Promise<Metafile> {
-  const { outputFiles, metafile } = await build({
-    absWorkingDir: packagePath(),
+/** Returns the source files that went into it. */
+async function bundleFunction(entry: string, folder: string, minify: boolean): Promise<string[]> {
+  const { files: outputs, sources } = await bundle({
     entryPoints: { index: entry },
     outdir: folder,
-    bundle: true,
-    write: false,
-    metafile: true,
     minify,
     platform: 'node',
     target: 'node20.19',
     // Code that is imported on demand gets a chunk of its own, and all chunks share one copy of the AWS SDK's core.
-    format: 'esm',
     splitting: true,
     // The SDKs' ES builds shrink further than their CommonJS ones.
     mainFields: ['module', 'main'],
     external: NEVER_LOADED_ON_LAMBDA,
-    // Only the log line of an error reads a source map.
-    sourcemap: 'linked',
+    // Only the log line of an error reads a source map, so the maps are compressed.
+    sourcemap: 'external',
     sourcesContent: false,
     plugins: [builtinsOnDemand],
   });
-  const files = [...outputFiles, { path: join(folder, 'package.json'), text: '{"type":"module"}\n' }];
-  await Promise.all(files.map(({ path, text }) => writeOutput(path, text)));
+  const files = [
+    ...outputs.map(({ path, contents }) =>
+      path.endsWith('.map') ? { path: `${path}.gz`, content: gzipSync(contents) } : { path, content: contents },
+    ),
+    { path: join(folder, 'package.json'), content: '{"type":"module"}\n' },
+  ];
+  await Promise.all(files.map(({ path, content }) => writeOutput(path, content)));
   await removeOldChunks(folder, new Set(files.map(({ path }) => basename(path))));
-  return metafile;
+  return sources;
 }
 
 /**
@@ -69,6 +72,6 @@ const builtinsOnDemand: Plugin = {
 
 // A chunk is named by its content, so an earlier build's chunks would otherwise be deployed too.
 async function removeOldChunks(folder: string, current: ReadonlySet<string>): Promise<void> {
-  const old = (await readdir(folder)).filter((name) => /\.js(\.map)?$/.test(name) && !current.has(name));
+  const old = (await readdir(folder)).filter((name) => !name.endsWith('.tmp') && !current.has(name));
   await Promise.all(old.map((name) => rm(join(folder, name), { force: true })));
 }

@@ -1,7 +1,6 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import type { Metafile } from 'esbuild';
 import { packagePath } from '../../shared/package-files.js';
 
 const INTRODUCTION = `Third-party notices
@@ -12,15 +11,9 @@ The files in this folder hold code from the packages below. They are bundled, so
 const LICENCE_FILE = /^(licen[cs]e|notice|copying)\b/i;
 const RULE = '='.repeat(80);
 
-/** The name, version and licence text of every package that has code in these bundles. */
-export async function thirdPartyNotices(metafiles: readonly Metafile[]): Promise<string> {
-  const inputs = metafiles.flatMap(({ outputs }) =>
-    Object.values(outputs).flatMap(({ inputs }) => Object.entries(inputs)),
-  );
-  const folders = inputs.flatMap(([path, { bytesInOutput }]) => {
-    const folder = /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0];
-    return folder && bytesInOutput > 0 && !path.startsWith('node:') ? [folder] : [];
-  });
+/** The name, version and licence text of every package that these source files belong to. */
+export async function thirdPartyNotices(sources: readonly string[]): Promise<string> {
+  const folders = sources.flatMap((path) => /^(?!node:).*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
   const packages = await Promise.all([...new Set(folders)].map((folder) => readPackage(packagePath(folder))));
 
   // Dozens of AWS packages have the same licence text, so each text is printed once, under all of its packages.

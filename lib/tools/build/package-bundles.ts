@@ -2,9 +2,9 @@ import { execFile } from 'node:child_process';
 import { cp, readFile } from 'node:fs/promises';
 import { basename, relative } from 'node:path';
 import { promisify } from 'node:util';
-import { type BuildOptions, build, type Metafile, type OutputFile, transform } from 'esbuild';
+import { type BuildOptions, type OutputFile, transform } from 'esbuild';
 import { packagePath } from '../../shared/package-files.js';
-import { writeOutput } from './output.js';
+import { bundle, writeOutput } from './output.js';
 
 interface Manifest {
   readonly exports: Record<string, string | { readonly import: { readonly types: string; readonly default: string } }>;
@@ -18,8 +18,10 @@ const PROGRAMS = {
   'local/supervisor': 'lib/testing/dynamodb-local/supervisor.ts',
 };
 
+const PLAYGROUND = { page: 'lib/tools/playground/page.ts' };
+
 /** The importable entry points as ESM and CommonJS, the command line, the programs that it starts, and the playground. */
-export async function bundlePackage(): Promise<Metafile[]> {
+export async function bundlePackage(): Promise<string[]> {
   const manifest: Manifest = JSON.parse(await readFile(packagePath('package.json'), 'utf8'));
   const forNode: BuildOptions = {
     platform: 'node',
@@ -30,20 +32,25 @@ export async function bundlePackage(): Promise<Metafile[]> {
     // Entry points share their common code, so that an error class or a store is the same object through each of them.
     splitting: true,
   };
-  const [library, programs, playground] = await Promise.all([
-    emit({ ...forNode, entryPoints: entryPointsOf(manifest), outdir: 'dist/esm', chunkNames: 'chunks/[name]-[hash]' }),
-    emit({ ...forNode, entryPoints: PROGRAMS, outdir: 'dist', chunkNames: 'cli/[name]-[hash]' }),
-    emit({ entryPoints: ['lib/tools/playground/page.ts'], target: 'es2022', outfile: 'dist/playground/page.js' }),
+  const into = (folder: string, chunks: string) => ({
+    outdir: packagePath(folder),
+    chunkNames: `${chunks}/[name]-[hash]`,
+  });
+  const bundles = await Promise.all([
+    bundle({ ...forNode, entryPoints: entryPointsOf(manifest), ...into('dist/esm', 'chunks') }),
+    bundle({ ...forNode, entryPoints: PROGRAMS, minifyWhitespace: true, ...into('dist', 'cli') }),
+    bundle({ entryPoints: PLAYGROUND, target: 'es2022', outdir: packagePath('dist/playground') }),
   ]);
   await Promise.all([
-    ...library.outputFiles.map(emitAsCommonJs),
+    ...bundles.flatMap(({ files }) => files).map(({ path, text }) => writeOutput(path, text)),
+    ...bundles[0].files.map(emitAsCommonJs),
     writeOutput(packagePath('dist/cjs/package.json'), '{"type":"commonjs"}\n'),
     ...['index.html', 'page.css'].map(async (name) => {
       const text = await readFile(packagePath('lib/tools/playground', name), 'utf8');
       await writeOutput(packagePath('dist/playground', name), text);
     }),
   ]);
-  return [library, programs, playground].map(({ metafile }) => metafile);
+  return bundles.flatMap(({ sources }) => sources);
 }
 
 /** Each export names its declarations, and they have the same path under `dist/esm/types` as the source under `lib`. */
@@ -51,13 +58,6 @@ function entryPointsOf({ exports }: Manifest): Record<string, string> {
   const modules = Object.values(exports).flatMap((target) => (typeof target === 'string' ? [] : [target.import]));
   const sourceOf = (types: string) => `lib/${relative('dist/esm/types', types).replace(/\.d\.ts$/, '.ts')}`;
   return Object.fromEntries(modules.map((module) => [basename(module.default, '.js'), sourceOf(module.types)]));
-}
-
-async function emit(options: BuildOptions) {
-  const common = { absWorkingDir: packagePath(), bundle: true, format: 'esm', metafile: true, write: false } as const;
-  const result = await build({ ...options, ...common });
-  await Promise.all(result.outputFiles.map(({ path, text }) => writeOutput(path, text)));
-  return result;
 }
 
 // esbuild splits only ESM, so the CommonJS files are converted one by one.
