@@ -18,6 +18,8 @@ export const parseExactJson = (text: string, onNumber?: (literal: string) => voi
 
 const MAY_HOLD_INEXACT_NUMBER = /(?:^|[:,[])\s*-?\d(?:[\d.]{15}|[\d.]*[eE])/;
 const LONG_NUMBER = /-?\d(?:[\d.]{15}|[\d.]*[eE])[\d.eE+-]*/y;
+// The exact parser takes over 30 bytes of memory for each character of a string.
+const MAX_EXACT_LENGTH = 2 ** 20;
 // Random, so that no document can hold it.
 const NUMBER_MARKER = randomUUID();
 
@@ -40,7 +42,20 @@ export function parseJson(text: string): unknown {
   }
   const value = restore(JSON.parse(marked));
   // A member was given twice. Stored fingerprints depend on how the exact parser judges that.
-  return membersParsed === membersInText ? value : parseExactJson(text);
+  if (membersParsed === membersInText) return value;
+  if (text.length > MAX_EXACT_LENGTH) throw new SyntaxError('A member is given twice.');
+  return parseExactJson(text);
+}
+
+/** About how many values parsing would make, found without making any. */
+export function countValues(text: string): number {
+  let count = 0;
+  for (let index = 0; index < text.length; index++) {
+    const character = text[index];
+    if (character === '"') index = closingQuoteOf(text, index);
+    else if (character === ',' || character === '[' || character === '{') count++;
+  }
+  return count;
 }
 
 /** Replaces each number that a double would change with `[marker, digits]`, which is valid wherever a number is. */

@@ -1,18 +1,15 @@
-// A few kilobytes can unpack to gigabytes, so a request is never unpacked past a limit.
-const MAX_UNPACKED_REQUEST_BYTES = 16 * 2 ** 20;
-
 /** The codings that a `Content-Encoding` header names, in the order in which they were applied. */
 export const codingsIn = (header: string | undefined): string[] =>
   (header?.toLowerCase().split(',') ?? [])
     .map((coding) => coding.trim().replace(/^x-gzip$/, 'gzip'))
     .filter((coding) => coding !== '' && coding !== 'identity');
 
-/** The bytes without their codings. Nothing if a coding is unknown, or the bytes are damaged or unpack past the limit. */
+/** The bytes without their codings. Nothing if a coding is unknown or the bytes are damaged. */
 export function unpack(
   bytes: Uint8Array,
   codings: readonly string[],
-  maxOutputLength = MAX_UNPACKED_REQUEST_BYTES,
-): Uint8Array | undefined {
+  maxOutputLength: number,
+): Uint8Array | 'tooLarge' | undefined {
   const coding = codings.at(-1);
   if (coding === undefined) return bytes;
   // Loaded on demand, so that a function that never meets compression pays nothing for it at a cold start.
@@ -27,8 +24,8 @@ export function unpack(
   if (!decompress || codings.length > 2) return undefined;
   try {
     return unpack(decompress(bytes, { maxOutputLength }), codings.slice(0, -1), maxOutputLength);
-  } catch {
-    return undefined;
+  } catch (error) {
+    return Object(error).code === 'ERR_BUFFER_TOO_LARGE' ? 'tooLarge' : undefined;
   }
 }
 

@@ -1,70 +1,86 @@
-import type { Deadline } from '../../shared/deadline.js';
 import { REPLAYED_HEADER } from '../../shared/key-header.js';
-import { fromJson } from '../core/json-value.js';
+import { fromJson, toJson } from '../core/json-value.js';
 import type { Operation } from '../core/operation.js';
 import { createProtocol, type DefaultStore, type Protocol } from '../core/protocol.js';
 import { begin, type ResultRules } from '../core/run.js';
 import type { Verdict } from '../core/verdict.js';
 import { type Call, identify } from './identify.js';
-import { type AppOptions, checkCombinations, HTTP_RULES } from './options.js';
-import { type HttpProblem, problemReply, USED_WITH_OTHER_SERVICE } from './problem.js';
+import { checkCombinations, type GuardOptions, HTTP_RULES } from './options.js';
+import { problemReply } from './problem.js';
 import type { HttpRequest } from './request.js';
-import { fromStored, type Reply, StreamedResponseError } from './response.js';
-import { responseRules } from './response-rules.js';
+import { fromStored, isFinalStatus, type Reply, statusOf, toStored, UnstorableBody } from './response.js';
 
-/** Permission to run the handler. The adapter ends it with one of `finish`, `fail` and `abandon`. */
+/** Permission to run the handler. The adapter ends it with one of `finish`, `fail`, `abandon` and `forget`. */
 export interface Exchange<Write> {
   readonly kind: 'exchange';
   readonly operation: Operation<unknown, Write>;
-  readonly deadline: Deadline;
   /** Whether there is neither a key nor a write, so that the response need not wait for a commit. */
   isIdle(): boolean;
-  /** For a handler that threw: forgets its writes, and renews its lease no more. */
+  /** Whether `finish` would store the response. If not, it would free the key, and so the handler must be over. */
+  willStore(response: unknown): boolean;
+  /** Forgets the writes, and renews the lease no more. */
   discard(): void;
+  /** Commits the response with the writes, or frees the key. */
   finish(response: unknown): Promise<Reply>;
-  /** Drops the writes and frees the key. A reply, if there is one, replaces the error. */
+  /** For a handler that threw: drops the writes and frees the key. A reply, if there is one, replaces the error. */
   fail(error: unknown): Promise<Reply | undefined>;
-  /** Leaves the key to its lease, because the handler may still be running. */
-  abandon(instead?: Pick<HttpProblem, 'code' | 'detail'>): Promise<Reply>;
+  /** Drops the writes and leaves the key to its lease, because the handler may still be running. */
+  abandon(): Promise<Reply>;
+  /** For a request that reached no handler: any request may now take the key. */
+  forget(): Promise<void>;
 }
 
 /** The HTTP contract, for every adapter: whose key a request has, whether it runs, and what its caller gets. */
 export class Guard<Source, Context, Write> {
   private readonly protocol: Protocol<Write, Context>;
-  private readonly rules: ResultRules<unknown>;
+  private readonly rules: ResultRules<unknown> = {
+    endingOf: (response) => {
+      if (this.willStore(response)) return 'store';
+      return statusOf(response) < 400 ? 'succeeded' : 'interrupted';
+    },
+    serialize: (response) => toJson(toStored(response)),
+  };
 
+  /** `marksOf` tells services apart where they need no `name`. */
   constructor(
     caller: string,
-    private readonly options: AppOptions<Source, Context, Write>,
+    private readonly options: GuardOptions<Source, Context, Write>,
     defaultStore: DefaultStore,
+    private readonly marksOf?: (source: Source, context: Context) => string[],
   ) {
-    if (options?.tenant === undefined) {
-      throw new TypeError(
-        `${caller}: option "tenant" is required. Give a function that says who is calling, or 'global' to let all callers share their keys and responses.`,
-      );
-    }
+    checkCombinations(caller, { ...options }, marksOf === undefined);
     this.protocol = createProtocol(caller, options, HTTP_RULES, defaultStore);
-    checkCombinations(caller, options);
-    this.rules = responseRules(options.storeWhen);
   }
 
-  /** A reply means that the handler must not run. */
-  async begin(call: Call<Source, Context>): Promise<Exchange<Write> | Reply> {
-    const identity = await identify(call, this.options, this.protocol.ignored);
-    if (identity.kind === 'rejected') {
-      await this.protocol.report({ outcome: 'invalidKey', tookOver: false }, call.context);
-      return problemReply({ ...identity, outcomeIsUnknown: false }, this.options.problemMembers);
+  /** Calls the handler if the request is to run, and waits for it. Rethrows its error unless a reply replaces that. */
+  async run(call: Call<Source, Context>, handle: (exchange: Exchange<Write>) => unknown): Promise<Reply> {
+    const exchange = await this.begin(call);
+    if (exchange.kind === 'reply') return exchange;
+    let response: unknown;
+    try {
+      response = await handle(exchange);
+    } catch (error) {
+      return failWith(exchange, error);
     }
-    const keyed = identity.kind === 'keyed' ? identity : undefined;
-    const reply = (verdict: Verdict<unknown>) => this.replyTo(verdict, call.request, keyed?.metOtherService());
+    return exchange.finish(response);
+  }
 
-    const attempt = await begin(this.protocol, keyed?.request, call, this.rules);
+  /** The first half of `run`, for adapters that do not call the handler themselves. After a reply it must not run. */
+  async begin(call: Call<Source, Context>): Promise<Exchange<Write> | Reply> {
+    const identity = await identify(call, this.options, this.protocol.ignored, this.marksOf);
+    if (identity && 'code' in identity) {
+      await this.protocol.report({ outcome: 'rejected', code: identity.code, tookOver: false }, call.context);
+      return problemReply(identity);
+    }
+    const reply = (verdict: Verdict<unknown>) => replyTo(verdict, call.request, identity?.mismatch);
+
+    const attempt = await begin(this.protocol, identity, call, this.rules);
     if (attempt.kind !== 'attempt') return reply(attempt);
     return {
       kind: 'exchange',
       operation: attempt.operation,
-      deadline: attempt.deadline,
       isIdle: () => attempt.isIdle,
+      willStore: (response) => this.willStore(response),
       discard: () => attempt.discard(),
       async finish(response) {
         if (!attempt.isIdle) return reply(await attempt.finish(response));
@@ -76,27 +92,38 @@ export class Guard<Source, Context, Write> {
         const verdict = await attempt.fail(error);
         return verdict.kind === 'rethrow' ? undefined : reply(verdict);
       },
-      abandon: async (instead) =>
-        problemReply({ ...(await attempt.abandon()), ...instead }, this.options.problemMembers),
+      abandon: async () => reply(await attempt.abandon()),
+      forget: async () => void (await attempt.forget()),
     };
   }
 
-  private replyTo(verdict: Verdict<unknown>, request: HttpRequest, metOtherService = false): Reply {
-    switch (verdict.kind) {
-      case 'result':
-        return { kind: 'reply', response: verdict.result };
-      case 'replay': {
-        const response = fromStored(fromJson(verdict.response), request);
-        return { kind: 'reply', response, addedHeaders: { [REPLAYED_HEADER]: 'true' } };
-      }
-      case 'problem': {
-        const { outcome, error, detail } = verdict;
-        const particulars = {
-          ...(outcome === 'reused' && metOtherService && { detail: USED_WITH_OTHER_SERVICE, outcomeIsUnknown: true }),
-          ...(error instanceof StreamedResponseError && { detail: `${detail} ${error.message}` }),
-        };
-        return problemReply({ ...verdict, ...particulars }, this.options.problemMembers);
-      }
+  private willStore(response: unknown): boolean {
+    const { storeWhen = isFinalStatus } = this.options;
+    try {
+      return storeWhen(statusOf(response), response);
+    } catch (error) {
+      // The work is done, so this error must not drop its writes and run it again.
+      console.error('Option "storeWhen" threw, so the response is not stored.', error);
+      return false;
+    }
+  }
+}
+
+function replyTo(verdict: Verdict<unknown>, request: HttpRequest, mismatch: object | undefined): Reply {
+  switch (verdict.kind) {
+    case 'result':
+      return { kind: 'reply', response: verdict.result };
+    case 'replay': {
+      const response = fromStored(fromJson(verdict.response), request);
+      return { kind: 'reply', response, addedHeaders: { [REPLAYED_HEADER]: 'true' } };
+    }
+    case 'problem': {
+      const { code, error, detail } = verdict;
+      return problemReply({
+        ...verdict,
+        ...(code === 'idempotency_key_reused' && mismatch),
+        ...(error instanceof UnstorableBody && { detail: `${detail} ${error.message}` }),
+      });
     }
   }
 }
@@ -121,7 +148,7 @@ export function refuseSecondPass(earlier: Pick<Operation<never, never>, 'tenant'
 }
 
 /** Frees the key after the handler's error, and rethrows the error unless a reply replaces it. */
-export async function failWith(exchange: Exchange<never>, error: unknown): Promise<Reply> {
+export async function failWith<Write>(exchange: Exchange<Write>, error: unknown): Promise<Reply> {
   const reply = await exchange.fail(error);
   if (!reply) throw error;
   return reply;

@@ -1,13 +1,13 @@
-import type { KeyValue, TenantValue } from '../core/key.js';
+import { type KeyValue, type TenantValue, UNNAMED } from '../core/key.js';
 import type { ProtocolOptions } from '../core/protocol.js';
 import { FLAG, FUNCTION, isText, type Rule, TEXT } from '../core/rules.js';
-import type { ProblemFacts } from './problem.js';
+import { TABLE_RULES, type TableOptions } from '../table-options.js';
 
 export type TenantOption<Source, Context> =
   'global' | ((source: Source, context: Context) => TenantValue | Promise<TenantValue>);
 
 /** The options of every HTTP adapter. `Source` and `Context` are what the adapter's framework gives a handler. */
-export interface HttpOptions<Source, Context, Write> extends ProtocolOptions<Write, Context> {
+export interface HttpOptions<Source, Context, Write> extends ProtocolOptions<Write, Context>, TableOptions {
   /**
    * Whom a key belongs to: the same on every retry, and never taken from what the caller can forge. `'global'` lets
    * all callers share their keys and responses.
@@ -16,12 +16,12 @@ export interface HttpOptions<Source, Context, Write> extends ProtocolOptions<Wri
   readonly tenant?: TenantOption<Source, Context>;
   /**
    * Gives this service keys of its own in a store that it shares. Setting or changing it forgets the service's keys.
-   * @default a key that another service has used gets a 422
+   * @default on Lambda, a key that another service has used gets a 422
    */
   readonly name?: string;
   /**
    * Which methods take keys. Requests with any other run every time.
-   * @default ['POST', 'PATCH']
+   * @default POST and PATCH need a key, and PUT and DELETE may have one
    */
   readonly methods?: readonly string[];
   /** @default 'Idempotency-Key' */
@@ -38,15 +38,15 @@ export interface HttpOptions<Source, Context, Write> extends ProtocolOptions<Wri
    * @default isFinalStatus
    */
   readonly storeWhen?: (status: number, response: unknown) => boolean;
-  /** Checkpoints that are saved with the key when its operation starts, in the same call. A retry finds them. */
-  readonly firstCheckpoints?: (source: Source, context: Context) => Readonly<Record<string, unknown>> | undefined;
-  /** More members for the problem responses that the library itself gives. */
-  readonly problemMembers?: (problem: ProblemFacts) => Readonly<Record<string, unknown>> | undefined;
 }
 
-/** The options of an adapter that runs behind no gateway, so that only the app knows who is calling. */
-export interface AppOptions<Source, Context, Write> extends HttpOptions<Source, Context, Write> {
+export interface GuardOptions<Source, Context, Write> extends HttpOptions<Source, Context, Write> {
   readonly tenant: TenantOption<Source, Context>;
+}
+
+/** The options of an adapter that runs behind no gateway, so that only the app knows who it is and who is calling. */
+export interface AppOptions<Source, Context, Write> extends GuardOptions<Source, Context, Write> {
+  readonly name: string;
 }
 
 const isToken = (value: unknown) => isText(value) && /^[\w!#$%&'*+.^`|~-]+$/.test(value);
@@ -55,6 +55,7 @@ export const HTTP_RULES: Record<
   Exclude<keyof HttpOptions<never, never, never>, keyof ProtocolOptions<never, never>>,
   Rule
 > = {
+  ...TABLE_RULES,
   tenant: ["a function or 'global'", (value) => value === 'global' || typeof value === 'function'],
   name: TEXT,
   methods: [
@@ -65,16 +66,25 @@ export const HTTP_RULES: Record<
   key: FUNCTION,
   required: FLAG,
   storeWhen: FUNCTION,
-  firstCheckpoints: FUNCTION,
-  problemMembers: FUNCTION,
 };
 
 export function checkCombinations(
   caller: string,
-  { key, header, ignoreFields }: { key?: unknown; header?: string; ignoreFields?: readonly string[] },
+  { tenant, name, key, header, ignoreFields }: { readonly [Name in keyof HttpOptions<never, never, never>]: unknown },
+  needsName: boolean,
 ): void {
+  if (tenant === undefined) {
+    throw new TypeError(
+      `${caller}: option "tenant" is required. Give a function that says who is calling, or 'global' to let all callers share their keys and responses.`,
+    );
+  }
+  if (needsName && name === undefined) {
+    throw new TypeError(
+      `${caller}: option "name" is required. Give a new service a name such as 'orders'. If this service has already run without one, give '${UNNAMED}', which keeps its keys.`,
+    );
+  }
   if (key && header) throw new TypeError(`${caller}: option "key" replaces "header". Give only one of them.`);
-  const strayPath = ignoreFields?.find((path) => !/^(body|query)(\.|$)/.test(path));
+  const strayPath = Array.isArray(ignoreFields) && ignoreFields.find((path) => !/^(body|query)(\.|$)/.test(path));
   if (strayPath) {
     throw new TypeError(`${caller}: "${strayPath}" in option "ignoreFields" must start with "body." or "query.".`);
   }

@@ -1,41 +1,51 @@
-import { KEY_PROBLEMS, type ProblemKind } from '../core/problems.js';
+import { KEY_PROBLEMS, type KeyProblemCode } from '../core/problems.js';
 import type { Reply } from './response.js';
 
-const HTTP_PROBLEMS = {
-  ...KEY_PROBLEMS,
-  request_too_large: {
-    status: 413,
-    title: 'Request too large',
-    retryable: false,
-    detail: 'The body is too large to compare with that of a retry.',
-  },
-  idempotency_response_streamed: {
-    status: 500,
-    title: 'Response streamed',
-    retryable: false,
-    detail: 'A streamed response cannot be stored for a replay.',
-  },
-} as const satisfies Record<string, ProblemKind>;
-
-/** What is known of a request that gets one of the library's own error responses. */
-export interface ProblemFacts {
-  readonly code: keyof typeof HTTP_PROBLEMS;
-  /** Absent, as `subject` is, when no stored operation is known. */
-  readonly operationId?: string | undefined;
-  /** What the key was first used for, such as `POST /payments`. */
-  readonly subject?: string | undefined;
-  /** Whether the key's operation may have had an effect that no final response tells of. */
-  readonly outcomeIsUnknown: boolean;
+export interface ProblemKind {
+  readonly status: number;
+  readonly title: string;
+  /** Whether to send the same request with the same key again. */
+  readonly retryable: boolean;
+  readonly detail: string;
 }
 
-export interface HttpProblem extends ProblemFacts {
+const kindOf = (code: KeyProblemCode, status: number, title: string): ProblemKind => ({
+  ...KEY_PROBLEMS[code],
+  status,
+  title,
+});
+
+/** The core's problems, as HTTP gives them. */
+export const HTTP_PROBLEMS: Readonly<Record<KeyProblemCode, ProblemKind>> = {
+  idempotency_key_missing: kindOf('idempotency_key_missing', 400, 'Idempotency key missing'),
+  idempotency_key_invalid: kindOf('idempotency_key_invalid', 400, 'Idempotency key invalid'),
+  idempotency_key_in_use: kindOf('idempotency_key_in_use', 409, 'Idempotency key in use'),
+  idempotency_key_reused: kindOf('idempotency_key_reused', 422, 'Idempotency key reused'),
+  idempotency_key_expired: kindOf('idempotency_key_expired', 412, 'Idempotency key expired'),
+  write_conflict: kindOf('write_conflict', 409, 'Write conflict'),
+  idempotency_outcome_unknown: kindOf('idempotency_outcome_unknown', 500, 'Manual check needed'),
+  idempotency_result_not_stored: kindOf('idempotency_result_not_stored', 500, 'Done, but the result was not stored'),
+  idempotency_tenant_unknown: kindOf('idempotency_tenant_unknown', 500, 'Tenant unknown'),
+  store_unavailable: kindOf('store_unavailable', 503, 'Store unavailable'),
+  timed_out: kindOf('timed_out', 503, 'Timed out'),
+};
+
+const TOO_LARGE = { status: 413, title: 'Request too large', retryable: false, detail: 'The body is too large.' };
+
+export interface HttpProblem {
+  readonly code: KeyProblemCode | 'request_too_large';
   readonly detail?: string | undefined;
+  /** Whether the key's operation may have had an effect that no final response tells of. */
+  readonly outcomeIsUnknown?: boolean;
 }
 
 // The same service meets this too, if its address and its function's name both change. So it must not advise a new key.
-export const USED_WITH_OTHER_SERVICE =
-  'This idempotency key was first used with another service or address that shares this key store, and that request ' +
-  'may have taken effect. Resend the request there. The server option `name` keeps two services apart.';
+export const USED_WITH_OTHER_SERVICE = {
+  outcomeIsUnknown: true,
+  detail:
+    'This idempotency key was first used with another service or address that shares this key store, and that request ' +
+    'may have taken effect. Resend the request there. The server option `name` keeps two services apart.',
+};
 
 export interface HttpResponse {
   statusCode: number;
@@ -55,13 +65,9 @@ export function problemResponse(code: string, kind: ProblemKind, members: { deta
   };
 }
 
-export function problemReply(problem: HttpProblem, membersOf?: (facts: ProblemFacts) => object | undefined): Reply {
-  const { code, detail, operationId, subject, outcomeIsUnknown } = problem;
-  const members = {
-    detail,
-    ...(outcomeIsUnknown && { outcome: 'unknown' }),
-    ...membersOf?.({ code, operationId, subject, outcomeIsUnknown }),
-  };
-  const { headers, ...response } = problemResponse(code, HTTP_PROBLEMS[code], members);
+export function problemReply({ code, detail, outcomeIsUnknown }: HttpProblem): Reply {
+  const kind = code === 'request_too_large' ? TOO_LARGE : HTTP_PROBLEMS[code];
+  const members = { detail, ...(outcomeIsUnknown && { outcome: 'unknown' }) };
+  const { headers, ...response } = problemResponse(code, kind, members);
   return { kind: 'reply', response: { ...response, isBase64Encoded: false }, addedHeaders: headers };
 }

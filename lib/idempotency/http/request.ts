@@ -11,22 +11,20 @@ export interface HttpRequest {
   readonly method: string;
   readonly path: string;
   readonly query: Query;
-  /** The API, load balancer target or other gateway that the request came through, if the adapter knows it. */
-  readonly gatewayId?: string;
-  /** Absent outside Lambda. */
-  readonly functionName?: string;
   /** A header's value, with repeats joined by commas. `name` is in lower case. */
   header(name: string): string | undefined;
   /** Called once at most, and only for a request with a valid key. The handler can still read the body afterwards. */
-  readBody(): RequestBody | Promise<RequestBody>;
+  readBody(maxBytes: number): RequestBody | Promise<RequestBody>;
 }
 
 /** The most that an adapter holds in memory of a request's body, and of a response's. */
 export const MAX_BODY_BYTES = 64 * 2 ** 20;
 
-/** Adapters throw it from `readBody`, and the caller gets a 413. */
+/** The caller gets a 413. `readBody` throws it to stop reading past `maxBytes`. */
 export class BodyTooLargeError extends RangeError {
-  override readonly message = `The body is larger than ${MAX_BODY_BYTES} bytes.`;
+  constructor(limit: number, unit = 'bytes') {
+    super(`The body has more than ${limit} ${unit}, which is the limit for its content type.`);
+  }
 }
 
 export const mediaTypeIn = (contentType: string | undefined): string | undefined =>

@@ -1,6 +1,6 @@
-import { constants, isUtf8 } from 'node:buffer';
+import { isUtf8 } from 'node:buffer';
 import { acceptsCoding, codingsIn, unpack } from './content-encoding.js';
-import type { HttpRequest } from './request.js';
+import { type HttpRequest, MAX_BODY_BYTES } from './request.js';
 
 type HeaderValues = Readonly<Record<string, unknown>>;
 
@@ -41,27 +41,29 @@ const TRANSIENT_STATUSES = new Set([401, 403, 408, 409, 413, 415, 425, 429]);
 export const isFinalStatus = (status: number): boolean => status < 500 && !TRANSIENT_STATUSES.has(status);
 
 /** How long a body may stay open before it counts as a stream. */
-export const OPEN_BODY_LIMIT_MS = 2000;
+export const OPEN_BODY_LIMIT_MS = 10_000;
 
-export class StreamedResponseError extends TypeError {
-  constructor(evidence: string) {
-    super(`A streamed response cannot be stored for a replay, and ${evidence}. Send the whole body at once.`);
+/** Stands in for a body that no replay can give. The key is completed without a response. */
+export class UnstorableBody extends TypeError {
+  constructor(why: string) {
+    super(`The response cannot be stored for a replay, because ${why}.`);
   }
 }
 
-/** The error for a response whose headers say that it is sent piece by piece. */
-export function declaredStream(header: (name: string) => unknown): StreamedResponseError | undefined {
-  return /^text\/event-stream/i.test(String(header('content-type')))
-    ? new StreamedResponseError('this one is an event stream')
-    : undefined;
-}
+/** The body of a response whose headers say that it is sent piece by piece. */
+export const declaredStream = (header: (name: string) => unknown): UnstorableBody | undefined =>
+  /^text\/event-stream/i.test(String(header('content-type'))) ? new UnstorableBody('it is streamed') : undefined;
+
+export const endlessBody = () => new UnstorableBody(`it is streamed for more than ${OPEN_BODY_LIMIT_MS} ms`);
+
+export const oversizedBody = () => new UnstorableBody(`its body has more than ${MAX_BODY_BYTES} bytes`);
 
 /** The response as it is stored. Cookies are credentials of one exchange, and are left out. */
 export function toStored(result: unknown): unknown {
   const body = isProxyResponse(result) ? result.body : result;
-  if (body instanceof StreamedResponseError) throw body;
+  if (body instanceof UnstorableBody) throw body;
   if (typeof body === 'object' && body !== null && Symbol.asyncIterator in body) {
-    throw new StreamedResponseError("this one's body is a stream");
+    throw new UnstorableBody('it is streamed');
   }
   if (!isProxyResponse(result)) return result;
   const stored = { ...withoutHeaders(result, ['set-cookie']), cookies: undefined };
@@ -78,13 +80,14 @@ export function fromStored(result: unknown, request: HttpRequest): unknown {
 
   const codings = codingsIn(headerIn(response, 'content-encoding'));
   if (codings.every((coding) => acceptsCoding(request.header('accept-encoding'), coding))) return response;
-  const bytes = unpack(bytesIn(response), codings, constants.MAX_LENGTH);
-  if (!bytes) return response;
+  const bytes = unpack(bytesIn(response), codings, MAX_BODY_BYTES);
+  if (!(bytes instanceof Uint8Array)) return response;
   return { ...withoutHeaders(response, ['content-encoding', 'content-length']), ...toBody(bytes) };
 }
 
 /** Bytes as text where they are text, which takes less room in a store. */
-export function toBody(bytes: Uint8Array): { body: string; isBase64Encoded: boolean } {
+export function toBody(bytes: Uint8Array): Pick<ProxyResponse, 'body' | 'isBase64Encoded'> {
+  if (bytes.length > MAX_BODY_BYTES) return { body: oversizedBody() };
   const isBase64Encoded = !isUtf8(bytes);
   const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
   return { body: buffer.toString(isBase64Encoded ? 'base64' : 'utf8'), isBase64Encoded };
@@ -116,12 +119,8 @@ function valuesNamed(name: string, headers: HeaderValues | null | undefined): un
 }
 
 function withoutHeaders(response: ProxyResponse, names: readonly string[]): ProxyResponse {
-  const rest = (headers: HeaderValues) =>
-    Object.fromEntries(Object.entries(headers).filter(([name]) => !names.includes(name.toLowerCase())));
-  const { headers, multiValueHeaders } = response;
-  return {
-    ...response,
-    ...(headers && { headers: rest(headers) }),
-    ...(multiValueHeaders && { multiValueHeaders: rest(multiValueHeaders) }),
-  };
+  if (names.every((name) => headerIn(response, name) === undefined)) return response;
+  const rest = (headers: HeaderValues | null | undefined) =>
+    headers && Object.fromEntries(Object.entries(headers).filter(([name]) => !names.includes(name.toLowerCase())));
+  return { ...response, headers: rest(response.headers), multiValueHeaders: rest(response.multiValueHeaders) };
 }

@@ -1,6 +1,7 @@
 // The neutral response to and from the header lists and bytes of a server that is not Lambda.
+import type { OutgoingHttpHeaders } from 'node:http';
 import { groupByName } from './request.js';
-import { bytesIn, isProxyResponse, type ProxyResponse, type Reply, StreamedResponseError } from './response.js';
+import { bytesIn, isProxyResponse, type ProxyResponse, type Reply, UnstorableBody } from './response.js';
 
 // These describe one connection or one moment. The server that sends a replay sets its own.
 const TRANSPORT_HEADERS = new Set(['connection', 'content-length', 'date', 'keep-alive', 'transfer-encoding']);
@@ -12,34 +13,44 @@ export interface Sendable {
   readonly bytes: Buffer<ArrayBuffer>;
 }
 
-/** A pair for each value, with names in lower case. */
-type HeaderList = readonly (readonly [string, string])[];
+type Head = Pick<ProxyResponse, 'headers' | 'multiValueHeaders'>;
 
-/** The handler's own headers: those in `list` that it did not inherit unchanged from earlier middleware. */
-export function fromHeaderList(
-  list: HeaderList,
-  inherited: HeaderList,
-): Pick<ProxyResponse, 'headers' | 'multiValueHeaders'> {
-  const outer = groupByName(inherited);
-  const own = list.filter(
-    ([name, value]) => !TRANSPORT_HEADERS.has(name) && !(name === 'set-cookie' && outer[name]?.includes(value)),
-  );
-  const groups = Object.entries(groupByName(own)).filter(([name, values]) => values.join() !== outer[name]?.join());
-  const repeated = groups.filter(([, values]) => values.length > 1);
-  return {
-    headers: Object.fromEntries(groups.flatMap(([name, values]) => (values.length > 1 ? [] : [[name, values[0]]]))),
-    ...(repeated.length > 0 && { multiValueHeaders: Object.fromEntries(repeated) }),
-  };
+/** The handler's own headers: those that it did not inherit unchanged from earlier middleware. Names are in lower case. */
+export function ownHeaders(all: Readonly<OutgoingHttpHeaders>, inherited: Readonly<OutgoingHttpHeaders>): Head {
+  const headers: Record<string, string> = {};
+  let multiValueHeaders: Record<string, string[]> | undefined;
+  for (const name in all) {
+    const header = all[name];
+    const outer = inherited[name];
+    if (header === undefined || TRANSPORT_HEADERS.has(name)) continue;
+    if (outer !== undefined && String(header) === String(outer)) continue;
+    let values = Array.isArray(header) ? header.map(String) : [String(header)];
+    if (name === 'set-cookie') values = values.filter((cookie) => ![outer].flat().includes(cookie));
+    if (values.length > 1) multiValueHeaders = { ...multiValueHeaders, [name]: values };
+    else if (values[0] !== undefined) headers[name] = values[0];
+  }
+  return multiValueHeaders ? { headers, multiValueHeaders } : { headers };
 }
+
+type HeaderList = Iterable<readonly [string, string]>;
+
+/** The same, from a pair for each value. */
+export const fromHeaderList = (all: HeaderList, inherited: HeaderList): Head =>
+  ownHeaders(groupByName(all), groupByName(inherited));
 
 export function toSendable({ response: result, addedHeaders }: Reply): Sendable {
   // An operator, or a Lambda handler that this app has replaced, may have stored a bare result.
   const response: ProxyResponse = isProxyResponse(result)
     ? result
     : { statusCode: 200, headers: { 'content-type': 'application/json' }, body: JSON.stringify(result) };
-  if (response.body instanceof StreamedResponseError) throw response.body;
-  const headers = Object.entries({ ...response.headers, ...response.multiValueHeaders, ...addedHeaders }).map(
-    ([name, values]) => [name.toLowerCase(), [values].flat().map(String)] as const,
-  );
-  return { status: Number(response.statusCode), headers: new Map(headers), bytes: bytesIn(response) };
+  if (response.body instanceof UnstorableBody) throw response.body;
+  const headers = new Map<string, string[]>();
+  for (const group of [response.headers, response.multiValueHeaders, addedHeaders]) {
+    for (const [name, values] of Object.entries(group ?? {})) {
+      headers.set(name.toLowerCase(), Array.isArray(values) ? values.map(String) : [String(values)]);
+    }
+  }
+  // Trailers are not stored, and Node throws if they are announced beside a length.
+  headers.delete('trailer');
+  return { status: Number(response.statusCode), headers, bytes: bytesIn(response) };
 }

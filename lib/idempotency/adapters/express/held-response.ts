@@ -2,167 +2,200 @@ import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { MAX_BODY_BYTES } from '../../http/request.js';
 import {
   declaredStream,
+  endlessBody,
   OPEN_BODY_LIMIT_MS,
+  oversizedBody,
   type ProxyResponse,
   type Reply,
-  StreamedResponseError,
+  toBody,
+  UnstorableBody,
 } from '../../http/response.js';
-import { applyHead, resetHead, responseOfNode, sendReply } from './response.js';
-import type { RunningHandler } from './running-handler.js';
-
-export type Ending =
-  | { readonly kind: 'ended'; readonly response: ProxyResponse; readonly isFromHandler: boolean }
-  /** There was nothing to commit, so the response went straight to the client. */
-  | { readonly kind: 'notHeld' }
-  | { readonly kind: 'streamed'; readonly error: StreamedResponseError }
-  /** The client left long ago and the handler never responded. */
-  | { readonly kind: 'neverEnded' };
+import { ownHeaders } from '../../http/sendable.js';
+import { applyHead, copyOfHeaders, resetHead, sendReply } from './response.js';
 
 // As long as Lambda lets a handler run. Until then the key stays in use, because the handler may still be working.
 const WAIT_AFTER_DISCONNECT_MS = 15 * 60_000;
 
-type Method = 'writeHead' | 'flushHeaders' | 'write' | 'end';
+type Method = 'writeHead' | 'flushHeaders' | 'write' | 'end' | 'setHeader' | 'appendHeader' | 'removeHeader';
 
-/** Keeps what a handler sends from the client, until `send` is called. */
+/** Keeps a response from the client until `send` is called. Meanwhile `res` acts as if it had been sent. */
 export class HeldResponse {
-  readonly ending: Promise<Ending>;
-  private settle: (ending: Ending) => void = () => {};
-  private state: 'open' | 'closed' | 'forwarding' = 'open';
-  private mustHold = false;
+  /** Nothing if the response was not held, or if the client left and no response came. */
+  readonly ended: Promise<ProxyResponse | undefined>;
+  private settle: (response: ProxyResponse | undefined) => void = () => {};
+  private state: 'open' | 'begun' | 'ended' | 'notHeld' = 'open';
+  private statusCode = 200;
   private chunks: Buffer[] = [];
   private size = 0;
+  private response: ProxyResponse | undefined;
   private timer: NodeJS.Timeout | undefined;
+  private restoreSocket: (() => void) | undefined;
   /** Those of earlier middleware, such as CORS. They belong to each request, and are not stored. */
   private readonly outerHeaders: OutgoingHttpHeaders;
-  private readonly end: (bytes: Buffer) => void;
+  private readonly end: (bytes: Buffer) => unknown;
 
-  /** `isIdle` is asked when the handler begins to respond. If it says yes, nothing is held. */
+  /** `mustHold` is asked when a response begins. If it says no, that response goes straight to the client. */
   constructor(
     private readonly res: ServerResponse,
-    private readonly handler: RunningHandler,
-    private readonly isIdle: () => boolean,
+    private mustHold: () => boolean,
   ) {
-    this.outerHeaders = structuredClone(res.getHeaders());
-    this.end = res.end.bind(res);
-    this.ending = new Promise((resolve) => {
+    this.outerHeaders = copyOfHeaders(res);
+    this.end = res.end;
+    this.ended = new Promise((resolve) => {
       this.settle = resolve;
     });
-    this.intercept('writeHead', res, (args) => applyHead(res, args));
-    this.intercept('flushHeaders', undefined, () => this.rejectStream('this one flushes its headers early'));
-    this.intercept('write', true, (args) => this.onWrite(args));
-    this.intercept('end', res, (args) => this.onEnd(args));
-    res.on('pipe', () => this.isHolding() && this.rejectStream('a stream is piped into this one'));
-    // Error handlers ask this before they send a second response.
-    Object.defineProperty(res, 'headersSent', {
-      configurable: true,
-      get: () => this.state === 'closed' || Reflect.get(Object.getPrototypeOf(res), 'headersSent', res),
-    });
+    this.intercept('writeHead', (args) => this.onHead(args));
+    this.intercept('flushHeaders', () => void this.onWrite([]));
+    this.intercept('write', (args) => this.onWrite(args));
+    this.intercept('end', (args) => this.onEnd(args));
+    for (const method of ['setHeader', 'appendHeader', 'removeHeader'] as const) this.intercept(method);
+    this.pretend('headersSent', () => this.hasHead);
+    this.pretend('writableEnded', () => this.state === 'ended');
     const giveUpLater = () => {
-      if (this.state !== 'open') return;
-      this.timer ??= setTimeout(() => this.close({ kind: 'neverEnded' }), WAIT_AFTER_DISCONNECT_MS).unref();
+      if (this.state === 'open') this.timer = setTimeout(() => this.pass(), WAIT_AFTER_DISCONNECT_MS).unref();
     };
     if (res.destroyed) giveUpLater();
-    else res.once('close', giveUpLater);
+    else res.on('close', giveUpLater);
   }
 
-  /** Whether the handler's response is still to come. */
+  /** Whether the end of a held response can still come. */
   get isOpen(): boolean {
-    return this.state === 'open';
-  }
-
-  /** Forgets a body that the handler had begun. False if the response is complete, and so stands. */
-  discardUnfinished(): boolean {
-    if (this.state !== 'open') return false;
-    this.clearBody();
-    return true;
+    return this.state === 'open' || this.state === 'begun';
   }
 
   /** Forgets the complete response, and gives the one that `respond` sends instead. */
   async replace(respond: () => unknown): Promise<ProxyResponse> {
-    let ending: Ending | undefined;
-    this.settle = (next) => {
-      ending = next;
-    };
-    resetHead(this.res, this.outerHeaders);
+    this.letGo();
     this.state = 'open';
-    this.mustHold = true;
+    this.mustHold = () => true;
     await respond();
-    if (ending?.kind !== 'ended') throw new TypeError('`ifConditionFails` must send a whole response through `res`.');
-    return ending.response;
+    if (!this.response) throw new TypeError('`ifConditionFails` must send a whole response through `res`.');
+    return this.response;
   }
 
   send(reply: Reply): void {
-    this.letGo();
-    sendReply(this.res, reply, this.end);
+    const { res, response, chunks } = this;
+    if (!response || reply.response !== response || response.body instanceof UnstorableBody) {
+      this.letGo();
+      sendReply(res, reply, this.end);
+      return;
+    }
+    this.state = 'notHeld';
+    res.statusCode = this.statusCode;
+    // Node throws if it cannot send trailers that are announced. Without a length it sends them wherever it can.
+    if (res.hasHeader('trailer')) for (const name of ['trailer', 'content-length']) res.removeHeader(name);
+    this.end.call(res, bytesOf(chunks));
+    this.restoreSocket?.();
   }
 
   /** Forgets what the handler sent, and lets whatever is sent next reach the client. */
   letGo(): void {
-    this.state = 'forwarding';
-    resetHead(this.res, this.outerHeaders);
+    this.pass();
+    if (!this.res.headersSent) resetHead(this.res, this.outerHeaders);
+    // After whatever the caller sends now.
+    if (this.restoreSocket) process.nextTick(this.restoreSocket);
   }
 
-  /** Ignores a handler that goes on streaming after `send`. */
-  ignoreRest(): void {
-    Object.assign(this.res, { write: () => true, end: () => this.res });
+  private get hasHead(): boolean {
+    return this.state === 'begun' || this.state === 'ended';
   }
 
-  private intercept(method: Method, result: unknown, record: (args: unknown[]) => void): void {
+  /** Without `hold`, the method only changes headers. */
+  private intercept(method: Method, hold?: (args: unknown[]) => unknown): void {
     const { res } = this;
     const original = res[method];
     Reflect.set(res, method, (...args: unknown[]) => {
-      if (!this.isHolding()) return Reflect.apply(original, res, args);
-      if (this.state === 'open') record(args);
-      return result;
+      if (hold && this.state === 'open' && !this.mustHold()) this.pass();
+      if (this.hasHead && (!hold || method === 'writeHead')) throw headersSentError();
+      return hold && this.state !== 'notHeld' ? hold(args) : Reflect.apply(original, res, args);
     });
   }
 
-  private isHolding(): boolean {
-    if (this.state === 'open' && !this.mustHold && this.isIdle()) this.close({ kind: 'notHeld' });
-    return this.state !== 'forwarding';
-  }
-
-  private onWrite(args: unknown[]): void {
-    this.append(args);
-    const stream = declaredStream((name) => this.res.getHeader(name));
-    if (stream) this.close({ kind: 'streamed', error: stream });
-    else if (this.size > MAX_BODY_BYTES) this.rejectStream(`this one's body is over ${MAX_BODY_BYTES} bytes`);
-    else this.timer ??= setTimeout(() => this.rejectStream("this one's body did not end"), OPEN_BODY_LIMIT_MS);
-  }
-
-  private onEnd(args: unknown[]): void {
+  private pretend(name: 'headersSent' | 'writableEnded', isSo: () => boolean): void {
     const { res } = this;
-    this.append(args);
-    // As Node would. Later middleware hooks it to add headers.
-    res.writeHead(res.statusCode);
-    const response = responseOfNode(res, this.outerHeaders, Buffer.concat(this.chunks));
-    this.close({ kind: 'ended', response, isFromHandler: this.handler.isCaller });
+    const get = () => isSo() || Reflect.get(Object.getPrototypeOf(res), name, res);
+    Object.defineProperty(res, name, { configurable: true, get });
   }
 
-  private append([chunk, encoding, callback]: unknown[]): void {
-    const charset = typeof encoding === 'string' && Buffer.isEncoding(encoding) ? encoding : 'utf8';
-    const bytes =
-      chunk instanceof Uint8Array ? Buffer.from(chunk) : Buffer.from(typeof chunk === 'string' ? chunk : '', charset);
+  private onHead(args: unknown[]): ServerResponse {
+    applyHead(this.res, args);
+    this.statusCode = this.res.statusCode;
+    this.state = 'begun';
+    return this.res;
+  }
+
+  private onWrite(args: unknown[]): boolean {
+    if (!this.append(args)) return false;
+    const stream = declaredStream((name) => this.res.getHeader(name));
+    if (stream || this.size > MAX_BODY_BYTES) this.close({ body: stream ?? oversizedBody() });
+    else if (this.chunks.length === 1) {
+      clearTimeout(this.timer);
+      // A stream whose connection has closed may have failed, so it does not complete its key.
+      const giveUp = () => (this.res.destroyed ? this.pass() : this.close({ body: endlessBody() }));
+      this.timer = setTimeout(giveUp, OPEN_BODY_LIMIT_MS);
+    }
+    return true;
+  }
+
+  private onEnd(args: unknown[]): ServerResponse {
+    if (this.append(args)) {
+      this.chunks = [bytesOf(this.chunks)];
+      this.close(toBody(bytesOf(this.chunks)));
+    }
+    return this.res;
+  }
+
+  /** False if the response has ended. */
+  private append(args: unknown[]): boolean {
+    const [chunk, encoding] = args.filter((argument) => typeof argument !== 'function');
+    const bytes = Buffer.from((chunk ?? '') as string, encoding as BufferEncoding | undefined);
+    const done = args.find((argument) => typeof argument === 'function');
+    if (done) process.nextTick(done);
+    if (this.state === 'ended') return false;
+    // As Node would. Later middleware hooks it to add headers.
+    if (this.state === 'open') this.res.writeHead(this.res.statusCode);
     this.chunks.push(bytes);
     this.size += bytes.length;
-    const done = [chunk, encoding, callback].find((argument) => typeof argument === 'function');
-    if (done) process.nextTick(done);
+    return true;
   }
 
-  private rejectStream(evidence: string): void {
-    this.close({ kind: 'streamed', error: new StreamedResponseError(evidence) });
-  }
-
-  private close(ending: Ending): void {
-    this.state = ending.kind === 'notHeld' ? 'forwarding' : 'closed';
-    this.clearBody();
-    this.settle(ending);
-  }
-
-  private clearBody(): void {
+  private close(body: Pick<ProxyResponse, 'body' | 'isBase64Encoded'>): void {
+    const { res } = this;
     clearTimeout(this.timer);
-    this.timer = undefined;
+    this.state = 'ended';
+    this.response = { statusCode: this.statusCode, ...ownHeaders(res.getHeaders(), this.outerHeaders), ...body };
+    // The handler may go on streaming after the caller has got an error instead.
+    if (body.body instanceof UnstorableBody) res.on('error', () => {});
+    this.restoreSocket ??= deferDestroy(res);
+    this.settle(this.response);
+  }
+
+  private pass(): void {
+    clearTimeout(this.timer);
+    this.state = 'notHeld';
+    this.response = undefined;
     this.chunks = [];
     this.size = 0;
+    this.settle(undefined);
   }
+}
+
+const bytesOf = (chunks: Buffer[]): Buffer => (chunks.length === 1 && chunks[0]) || Buffer.concat(chunks);
+
+const headersSentError = () =>
+  Object.assign(new Error('Cannot set headers after they are sent to the client'), { code: 'ERR_HTTP_HEADERS_SENT' });
+
+/** For an error after a complete response, Express destroys the socket. The response must go out first. */
+function deferDestroy({ socket }: ServerResponse): (() => void) | undefined {
+  if (!socket) return undefined;
+  const { destroy } = socket;
+  let isDue = false;
+  socket.destroy = (error) => {
+    isDue ||= !error;
+    return error ? destroy.call(socket, error) : socket;
+  };
+  return () => {
+    socket.destroy = destroy;
+    if (isDue) socket.destroy();
+  };
 }

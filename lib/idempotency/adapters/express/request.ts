@@ -1,36 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Request } from 'express';
 import { fieldsOf, MULTIPART } from '../../http/body.js';
-import {
-  BodyTooLargeError,
-  groupByName,
-  type HttpRequest,
-  MAX_BODY_BYTES,
-  mediaTypeIn,
-  parseQuery,
-  type RequestBody,
-  splitTarget,
-} from '../../http/request.js';
-import { headerIn } from '../../http/response.js';
+import { peekBody, requestOfNode } from '../../http/node-request.js';
+import { groupByName, type HttpRequest, mediaTypeIn, type RequestBody } from '../../http/request.js';
 
-export function requestOfExpress(req: Request): HttpRequest {
-  const { path, queryString } = splitTarget(req.originalUrl);
-  return {
-    method: req.method.toUpperCase(),
-    path,
-    query: parseQuery(queryString),
-    functionName: process.env.AWS_LAMBDA_FUNCTION_NAME,
-    header: (name) => headerIn(req, name),
-    readBody: () => readBody(req),
-  };
-}
+export const requestOfExpress = (req: Request): HttpRequest =>
+  requestOfNode(req, req.originalUrl, (maxBytes) => readBody(req, maxBytes));
 
-async function readBody(req: Request): Promise<RequestBody> {
+async function readBody(req: Request, maxBytes: number): Promise<RequestBody> {
   const { body, headers } = req;
   if (body instanceof Uint8Array) return { kind: 'bytes', bytes: body };
   // A bridge from Lambda, such as serverless-http, makes a request that is complete with nothing in its stream.
   const isBridged = req.complete && req.readableLength === 0 && Number(headers['content-length']) > 0;
-  if (!req.readableDidRead && !isBridged) return { kind: 'bytes', bytes: await peek(req) };
+  if (!req.readableDidRead && !isBridged) return { kind: 'bytes', bytes: await peekBody(req, maxBytes) };
 
   if (body === undefined || isPlaceholder(req)) throw unreadable('left nothing in `req.body`');
   return { kind: 'parsed', value: mediaTypeIn(headers['content-type']) === MULTIPART ? withUploads(req) : body };
@@ -65,38 +47,3 @@ const unreadable = (what: string) =>
     `idempotency(): earlier middleware has read the request's body and ${what}, so the body cannot be compared. ` +
       'Put idempotency() before that middleware.',
   );
-
-/** Reads the whole body and puts it back, so that a later parser or the handler can still read it. */
-function peek(req: Request): Promise<Uint8Array> {
-  const hasBody = req.headers['transfer-encoding'] !== undefined || Number(req.headers['content-length']) > 0;
-  // Listening to an empty stream would end it, and a later parser would then fail.
-  if (!hasBody || (req.complete && req.readableLength === 0)) return Promise.resolve(new Uint8Array());
-
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    const stop = () => req.off('readable', onReadable).off('close', onClose);
-    const onClose = () => reject(new Error('The client closed the connection before it had sent the whole body.'));
-
-    function onReadable() {
-      while (req.readableLength > 0) {
-        const chunk: Buffer = req.read();
-        chunks.push(chunk);
-        size += chunk.length;
-      }
-      if (size > MAX_BODY_BYTES) {
-        stop().resume();
-        reject(new BodyTooLargeError());
-      } else if (req.complete) {
-        const bytes = Buffer.concat(chunks);
-        // In the same tick as the last read, before the stream can end.
-        stop().unshift(bytes);
-        resolve(bytes);
-      }
-    }
-    if (req.destroyed) return onClose();
-    // Otherwise the listener starts a read on the next tick, which would end a body that turns out to be empty.
-    req.read(0);
-    req.on('readable', onReadable).on('close', onClose);
-  });
-}

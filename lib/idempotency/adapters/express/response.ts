@@ -1,10 +1,8 @@
 import type { OutgoingHttpHeader, OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { type ProxyResponse, type Reply, toBody } from '../../http/response.js';
-import { fromHeaderList, toSendable } from '../../http/sendable.js';
+import type { Reply } from '../../http/response.js';
+import { toSendable } from '../../http/sendable.js';
 
-const valuesOf = (header: OutgoingHttpHeader | undefined): string[] => [header ?? []].flat().map(String);
-
-export function sendReply(res: ServerResponse, reply: Reply, end: (bytes: Buffer) => void = res.end.bind(res)): void {
+export function sendReply(res: ServerResponse, reply: Reply, end: (bytes: Buffer) => unknown = res.end): void {
   const { status, headers, bytes } = toSendable(reply);
   res.statusCode = status;
   for (const [name, values] of headers) {
@@ -12,36 +10,36 @@ export function sendReply(res: ServerResponse, reply: Reply, end: (bytes: Buffer
     else res.setHeader(name, values.length > 1 ? values : values.join());
   }
   if (status !== 204 && status !== 304) res.setHeader('content-length', bytes.length);
-  end(bytes);
-}
-
-/** The neutral form of a response, without the headers that it only inherited from `outerHeaders`. */
-export function responseOfNode(res: ServerResponse, outerHeaders: OutgoingHttpHeaders, bytes: Buffer): ProxyResponse {
-  const listOf = (headers: OutgoingHttpHeaders) =>
-    Object.entries(headers).flatMap(([name, header]) => valuesOf(header).map((value) => [name, value] as const));
-  return {
-    statusCode: res.statusCode,
-    ...fromHeaderList(listOf(res.getHeaders()), listOf(outerHeaders)),
-    ...toBody(bytes),
-  };
+  end.call(res, bytes);
 }
 
 /** Does what `res.writeHead` does with its arguments, but sends nothing. */
 export function applyHead(res: ServerResponse, [status, ...rest]: unknown[]): void {
+  if (!(Number(status) >= 100 && Number(status) <= 999)) throw new RangeError(`Invalid status code: ${status}`);
   res.statusCode = Number(status);
-  const headers = rest.find((argument) => typeof argument === 'object') ?? {};
-  // Node takes an object, or an array of names and values in turn.
-  const isFlat = Array.isArray(headers) && !Array.isArray(headers[0]);
-  const flat: OutgoingHttpHeader[] = isFlat
-    ? headers
-    : (Array.isArray(headers) ? headers : Object.entries(headers)).flat();
+  if (typeof rest[0] === 'string') res.statusMessage = rest[0];
+  const headers = rest.find((argument) => typeof argument === 'object');
+  if (!headers) return;
+  // Node takes an object, an array of pairs, or an array of names and values in turn.
+  const pairs = Array.isArray(headers) ? headers : Object.entries(headers);
+  const flat: OutgoingHttpHeader[] = Array.isArray(pairs[0]) ? pairs.flat() : pairs;
   for (let index = 0; index < flat.length; index += 2) res.removeHeader(String(flat[index]));
-  for (let index = 0; index < flat.length; index += 2) res.appendHeader(String(flat[index]), valuesOf(flat[index + 1]));
+  for (let index = 0; index < flat.length; index += 2) {
+    res.appendHeader(String(flat[index]), [flat[index + 1] ?? []].flat().map(String));
+  }
+}
+
+/** The headers as they are now. Node appends to a list in place, so lists are copied. */
+export function copyOfHeaders(res: ServerResponse): OutgoingHttpHeaders {
+  const headers = res.getHeaders();
+  for (const [name, value] of Object.entries(headers)) if (Array.isArray(value)) headers[name] = [...value];
+  return headers;
 }
 
 /** Takes back the handler's status and headers. */
 export function resetHead(res: ServerResponse, outerHeaders: OutgoingHttpHeaders): void {
   res.statusCode = 200;
-  for (const name of res.getHeaderNames()) if (!Object.hasOwn(outerHeaders, name)) res.removeHeader(name);
+  res.statusMessage = '';
+  for (const name of res.getHeaderNames()) if (!(name in outerHeaders)) res.removeHeader(name);
   for (const [name, value = ''] of Object.entries(outerHeaders)) res.setHeader(name, structuredClone(value));
 }

@@ -1,3 +1,4 @@
+import { digest } from '../../../shared/digest.js';
 import {
   decodeOrKeep,
   groupByName,
@@ -43,21 +44,33 @@ interface RequestContext {
 
 const requestContextOf = (event: HttpEvent): RequestContext => event.requestContext ?? {};
 
-export function requestOfEvent(event: HttpEvent, functionName?: string): HttpRequest {
-  const { http, elb, apiId, domainName, stage, targetGroupArn } = requestContextOf(event);
+export function requestOfEvent(event: HttpEvent): HttpRequest {
+  const { http } = requestContextOf(event);
   const { body } = event;
   return {
     method: (http?.method ?? event.httpMethod ?? event.method ?? '').toUpperCase(),
     path: targetOf(event).path,
     query: queryOf(event),
-    gatewayId: [apiId, domainName, stage, elb?.targetGroupArn ?? targetGroupArn].join(),
-    functionName,
     header: (name) => headerOf(event, name),
     readBody: () =>
       body == null || typeof body === 'string'
         ? { kind: 'bytes', bytes: bytesOf(event) }
         : { kind: 'parsed', value: body },
   };
+}
+
+const MARK_LENGTH = 6;
+
+/**
+ * What tells a service that has no `name` from others in its table: its address and its function. The marks are part of
+ * the stored format but not of the key's id, so no change to them can make a request run twice.
+ */
+export function serviceMarksOf(event: HttpEvent, { functionName }: { functionName?: string }): string[] {
+  const { elb, apiId, domainName, stage, targetGroupArn } = requestContextOf(event);
+  const hostname = (headerOf(event, 'host') ?? '').toLowerCase().replace(/\.?(:\d+)?$/, '');
+  const address = `address:${hostname} ${[apiId, domainName, stage, elb?.targetGroupArn ?? targetGroupArn]}`;
+  const marks = functionName ? [address, `function:${functionName}`] : [address];
+  return marks.map((mark) => digest(mark).slice(0, MARK_LENGTH));
 }
 
 function targetOf(event: HttpEvent): { path: string; queryString?: string } {

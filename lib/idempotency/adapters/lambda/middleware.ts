@@ -1,9 +1,9 @@
 import type { Write as DynamoDBWrite } from '../../../shared/database.js';
 import type { Exchange } from '../../http/guard.js';
-import { isFinalStatus, isProxyResponse, type Reply, statusOf } from '../../http/response.js';
-import { type ChainState, watchChain } from './chain-end.js';
+import { isProxyResponse, type Reply, statusOf, UnstorableBody } from '../../http/response.js';
+import { Chain, type ChainState } from './chain.js';
 import { type HttpEvent, resultOf } from './http-event.js';
-import { type IdempotencyContext, type IdempotencyOptions, lambdaGuard } from './lambda-guard.js';
+import { callOf, type IdempotencyContext, type IdempotencyOptions, lambdaGuard } from './lambda-guard.js';
 
 // Spelled out, because TypeScript cannot import Middy 7's types into CommonJS.
 interface Request<Event, Write> extends ChainState {
@@ -15,66 +15,30 @@ interface Request<Event, Write> extends ChainState {
 type Hook<Event, Write> = (request: Request<Event, Write>) => Promise<void>;
 type Middleware<Event, Write> = { name: string } & Record<'before' | 'after' | 'onError', Hook<Event, Write>>;
 
-// Middy passes a `timeoutEarlyResponse`, or what an error handler made of its timeout, off as the handler's own
-// response. Only the time tells them apart: this near the deadline, the handler may still be running.
-const TIMEOUT_STATUS_WINDOW_MS = 2000;
-const ACCEPTED_STATUS_WINDOW_MS = 250;
-const ANY_STATUS_WINDOW_MS = 100;
-
-function windowMsOf(status: number): number {
-  if (status === 408 || status >= 500) return TIMEOUT_STATUS_WINDOW_MS;
-  return status === 202 ? ACCEPTED_STATUS_WINDOW_MS : ANY_STATUS_WINDOW_MS;
-}
-
 // Where Powertools' middleware leaves the work of its `after` hooks, for middleware that returns early.
 const POWERTOOLS_CLEAN_UPS = ['tracer', 'metrics', 'logger'].map((utility) => `powertools-for-aws.${utility}`);
 
 /**
- * Middy middleware that runs a POST or PATCH once per `Idempotency-Key`, and gives every repeat the same response.
- * Middy skips all other middleware's `after` hooks for a replay. If any of them shapes responses, use `withIdempotency`.
+ * Middy middleware that runs a request once per `Idempotency-Key`, and gives every repeat the response that left Middy.
+ * Call `write` as the handler's last act. To write anywhere, or to run `after` hooks for replays, use `withIdempotency`.
  */
 // biome-ignore lint/suspicious/noExplicitAny: Middy hands this type to the handler, which may declare any HTTP event
 export function idempotency<Event extends HttpEvent = any, Write = DynamoDBWrite>(
   options: IdempotencyOptions<Event, Write> = {},
 ): Middleware<NoInfer<Event>, Write> {
-  const admit = lambdaGuard('idempotency()', options);
-  // Middy runs every `onError`, even where `before` never ran, so only an exchange in here may touch its key.
-  const exchanges = new WeakMap<object, Exchange<Write>>();
-
-  function take(request: object): Exchange<Write> | undefined {
-    const exchange = exchanges.get(request);
-    exchanges.delete(request);
-    return exchange;
-  }
+  const guard = lambdaGuard('idempotency()', options);
+  // Middy runs every `onError`, even where `before` never ran, so only a request in here may touch its key.
+  const running = new WeakMap<object, { after(): Promise<void>; onError(): Promise<void> }>();
 
   return {
     name: 'idempotency',
-
     async before(request) {
-      const exchange = await admit(request.event, request.context);
+      const exchange = await guard.begin(callOf('idempotency()', request.event, request.context));
       if (exchange.kind === 'reply') return respondEarly(request, exchange);
-      exchanges.set(request, exchange);
-      request.context.idempotency = exchange.operation;
-      let hasFailed = false;
-      watchChain(request, {
-        onError() {
-          hasFailed = true;
-          exchanges.get(request)?.discard();
-        },
-        onEarlyResponse: (response) =>
-          take(request) && endEarly({ event: request.event, error: request.error, response }, exchange, hasFailed),
-      });
+      running.set(request, follow(request, exchange));
     },
-
-    async after(request) {
-      const exchange = take(request);
-      if (exchange) request.response = await settle(request, exchange);
-    },
-
-    async onError(request) {
-      const exchange = take(request);
-      if (exchange) request.response = await settleError(request, exchange);
-    },
+    after: async (request) => running.get(request)?.after(),
+    onError: async (request) => running.get(request)?.onError(),
   };
 }
 
@@ -93,41 +57,65 @@ async function respondEarly<Write>(request: Request<HttpEvent, Write>, reply: Re
   request.earlyResponse = request.response;
 }
 
-type Ending = Pick<Request<HttpEvent, never>, 'event' | 'response' | 'error'>;
+function follow<Write>(request: Request<HttpEvent, Write>, exchange: Exchange<Write>) {
+  const { event } = request;
+  /** The status of a response that has passed our `after` hook. The handler's work then stands. */
+  let passedStatus: number | undefined;
+  const chain = new Chain(request, end, () => passedStatus ?? exchange.discard());
 
-/** Commits the response or frees the key, and gives the response to send. */
-async function settle<Write>({ event, response }: Ending, exchange: Exchange<Write>): Promise<unknown> {
-  const status = statusOf(response);
-  if (exchange.isIdle() || !exchange.deadline.minus(windowMsOf(status)).passed) {
-    return resultOf(event, await exchange.finish(response));
-  }
-  const timedOut = await exchange.abandon();
-  return isFinalStatus(status) ? resultOf(event, timedOut) : response;
-}
+  // Middy passes its timeout's response off as the handler's. But that timeout is a timer, and no timer fires within
+  // one turn of the event loop. So a response in the same turn as the first write is the handler's own.
+  let wroteLast: Promise<boolean> | undefined;
+  let isCommitting = false;
+  const { operation } = exchange;
+  const { write } = operation;
+  operation.write = (...call) => {
+    write(...call);
+    if (isCommitting) return;
+    if (chain.hasAnswer) wroteLast = Promise.resolve(false);
+    wroteLast ??= new Promise((resolve) => queueMicrotask(() => process.nextTick(() => resolve(chain.hasAnswer))));
+  };
+  request.context.idempotency = operation;
 
-/** The same after an error. With no response, the error goes on. */
-async function settleError<Write>(ending: Ending, exchange: Exchange<Write>): Promise<unknown> {
-  const { event, error, response } = ending;
-  // A handler that outlives Middy's timeout may have added writes since.
-  exchange.discard();
-  if (!exchange.isIdle() && isMiddyTimeout(error)) return resultOf(event, await exchange.abandon());
-  // An error handler registered after this middleware has made the error a response.
-  if (response !== undefined && statusOf(response) >= 400) return settle(ending, exchange);
-  if (!exchange.isIdle() && exchange.deadline.minus(ANY_STATUS_WINDOW_MS).passed) {
-    await exchange.abandon();
+  async function end(response: unknown): Promise<unknown> {
+    const { error } = request;
+    const isHandlerError = chain.hasFailed && passedStatus === undefined;
+    if (isHandlerError) exchange.discard();
+    else if (wroteLast && !((await wroteLast) && (await wroteLast))) {
+      await exchange.abandon();
+      throw new TypeError(
+        'write(): behind .use(idempotency()), call it just before the handler returns, with nothing awaited in between. No write was made. To write earlier, use .handler(withIdempotency(handler)).',
+      );
+    }
+    isCommitting = true;
+
+    if (chain.hasFailed && passedStatus !== undefined) {
+      // Perhaps a validator refused the response, so no retry may get it.
+      await exchange.finish({ statusCode: passedStatus, body: new UnstorableBody('a later hook threw') });
+    } else if (!exchange.isIdle() && isMiddyTimeout(error)) {
+      return resultOf(event, await exchange.abandon());
+    } else if (!exchange.isIdle() && saysTimedOut(response) && !exchange.willStore(response)) {
+      await exchange.abandon();
+    } else if (isHandlerError && (response === undefined || statusOf(response) < 400)) {
+      const reply = await exchange.fail(error);
+      if (reply) return resultOf(event, reply);
+    } else {
+      return resultOf(event, await exchange.finish(response));
+    }
     return response;
   }
-  const reply = await exchange.fail(error);
-  return reply ? resultOf(event, reply) : response;
+
+  return {
+    after() {
+      passedStatus = statusOf(request.response);
+      return chain.endAfterHooks();
+    },
+    onError: () => chain.endNow(),
+  };
 }
 
-async function endEarly<Write>(ending: Ending, exchange: Exchange<Write>, hasFailed: boolean): Promise<unknown> {
-  if (!hasFailed) return settle(ending, exchange);
-  const response = await settleError(ending, exchange);
-  if (response === undefined) throw ending.error;
-  return response;
-}
+const isMiddyTimeout = (error: Error | null | undefined): boolean =>
+  error?.name === 'TimeoutError' && Object(error.cause).package === '@middy/core';
 
-function isMiddyTimeout(error: Error | null | undefined): boolean {
-  return error?.name === 'TimeoutError' && Object(error.cause).package === '@middy/core';
-}
+/** Whoever gave such a response has said that the work may be going on. */
+const saysTimedOut = (response: unknown): boolean => [408, 504].includes(statusOf(response));

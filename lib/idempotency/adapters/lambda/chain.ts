@@ -1,0 +1,79 @@
+/** The members of Middy's `request` that say how it ends. */
+export interface ChainState {
+  response: unknown;
+  earlyResponse?: unknown;
+  error: Error | null | undefined;
+}
+
+type End = (response: unknown) => Promise<unknown>;
+
+/**
+ * Follows one request through Middy's hooks. Any hook may change the response, refuse it, or end the chain, and no hook
+ * of ours runs last. But Middy ends by returning `request.response` from an async function, which calls its `then`.
+ */
+export class Chain {
+  /** Whether the handler, Middy's timeout or a hook has given a response or an error. */
+  hasAnswer = false;
+  hasFailed = false;
+  private response: unknown;
+  private isWaitingForEnd = false;
+
+  /** `end` gets the last response, and gives what Middy returns instead. */
+  constructor(
+    request: ChainState,
+    private end: End | undefined,
+    onError: () => void,
+  ) {
+    let { error } = request;
+    Object.defineProperties(request, {
+      response: {
+        get: () => this.response,
+        set: (response: unknown) => {
+          this.hasAnswer = true;
+          const isHandedOver = this.isWaitingForEnd || 'earlyResponse' in request;
+          if (response !== this.response || !this.isWaitingForEnd) {
+            this.response = isHandedOver ? this.endingWith(response) : response;
+          }
+        },
+      },
+      error: {
+        get: () => error,
+        set: (next: ChainState['error']) => {
+          error = next;
+          this.response = undefined;
+          this.hasFailed = true;
+          this.isWaitingForEnd = false;
+          onError();
+        },
+      },
+    });
+  }
+
+  /** Ends when the remaining hooks have run, or now if the response cannot carry a `then` past them. */
+  async endAfterHooks(): Promise<void> {
+    if (!isCopyable(this.response)) return this.endNow();
+    this.isWaitingForEnd = true;
+    this.response = this.endingWith(this.response);
+  }
+
+  async endNow(): Promise<void> {
+    const { end } = this;
+    this.end = undefined;
+    if (end) this.response = await end(this.response);
+  }
+
+  private endingWith(response: unknown): unknown {
+    if (!this.end) return response;
+    // A copy, because the handler may give one object to many requests.
+    const carrier = isCopyable(response) ? Object.assign(Array.isArray(response) ? [] : {}, response) : {};
+    const then = (resolve: (response: unknown) => void, reject: (error: unknown) => void) => {
+      Reflect.deleteProperty(carrier, 'then');
+      this.response = isCopyable(response) ? carrier : response;
+      this.endNow().then(() => resolve(this.response), reject);
+    };
+    return Object.defineProperty(carrier, 'then', { value: then, configurable: true });
+  }
+}
+
+const isCopyable = (value: unknown): value is object =>
+  Array.isArray(value) || (value instanceof Object && Object.getPrototypeOf(value) === Object.prototype);
