@@ -20,7 +20,7 @@ export interface MetricSources {
 
 type Rule = Pick<AlarmProps, 'metric' | 'threshold' | 'treatMissingData'> & { meaning: string; periods?: number };
 
-/** The alarms by name. Each has a section of that name in docs/runbook.md. */
+/** The alarms by name. Each has a section of that name in docs/guides/on-call.md. */
 export function alarmRules({ metric, api, outbox }: MetricSources): Record<string, Rule> {
   const period = Duration.seconds(RECONCILE_INTERVAL_SECONDS);
   const requests = metric('KeyedRequests');
@@ -43,11 +43,12 @@ export function alarmRules({ metric, api, outbox }: MetricSources): Record<strin
     },
     StuckOutcomes: {
       meaning: 'The provider cannot say whether money moved.',
-      metric: metric('StuckOutcomes'),
+      // Longer than the time between two checks of one record, so that the alarm stays on until it is decided.
+      metric: metric('StuckOutcomes', { period: Duration.minutes(20) }),
       threshold: 1,
     },
     RejectedCredentials: {
-      meaning: "Stripe's key is missing, unreadable or refused.",
+      meaning: "Stripe's key is missing, unreadable, refused or another account's.",
       metric: metric('RejectedCredentials'),
       threshold: 1,
     },
@@ -57,7 +58,7 @@ export function alarmRules({ metric, api, outbox }: MetricSources): Record<strin
       threshold: 3,
     },
     DuplicateCharges: {
-      meaning: 'The provider moved money twice for one operation.',
+      meaning: 'The provider moved money for a payment or a refund that was already settled.',
       metric: metric('DuplicateCharges'),
       threshold: 1,
     },

@@ -15,34 +15,20 @@ export { labelledAddress, labelledDeployment } from './domain/labels.js';
 export * from './domain/model.js';
 export * from './domain/provider-objects.js';
 export * from './domain/requests.js';
-export {
-  CLOCK_SKEW_MS,
-  hasServerError,
-  isUnresolved,
-  newSendLog,
-  type PaymentDraft,
-  type SendLog,
-} from './domain/send-log.js';
 export { quoted, refused, type Validated, validate } from './domain/validation.js';
-export {
-  type Attempt,
-  firstSendCheckpoint,
-  firstSendOf,
-  type KeyHistory,
-  unloggedSendsOf,
-} from './operations/attempt.js';
+export * from './movements/index.js';
 export { cancelPayment } from './operations/cancel-payment.js';
 export { capturePayment } from './operations/capture-payment.js';
-export { createPayment, draftOf } from './operations/create-payment.js';
+export { createPayment } from './operations/create-payment.js';
 export { createRefund } from './operations/create-refund.js';
+export { adoptOldKey } from './operations/earlier-releases.js';
 export { followNotice, syncFromProvider } from './operations/follow-notice.js';
-export { withPacedReads } from './operations/paced-reads.js';
-export { carryOut, type Outcome, type Plan, recorded, rejected, withoutWrites } from './operations/plan.js';
+export { carryOut, type Outcome, type Plan, rejected, withoutWrites } from './operations/plan.js';
 export { readPayment } from './operations/read-payment.js';
 export { hasOwnLabel } from './operations/record.js';
 export { redactPayment } from './operations/redact-payment.js';
-export { scannedUntilMs } from './operations/scan-progress.js';
-export type { Duplicate, Services } from './operations/services.js';
+export type { Attempt, Duplicate, Services } from './operations/services.js';
+export { decideNotMade, listUnresolved } from './operations/unresolved.js';
 export * from './providers/provider.js';
 export { SandboxProvider } from './providers/sandbox/sandbox-provider.js';
 export { reconcile, settle } from './reconciler/reconciler.js';
@@ -54,5 +40,4 @@ export * from './store/migration.js';
 export { listParked, type Parked } from './store/parked.js';
 export { PaymentsTable } from './store/payments-table.js';
 export { References } from './store/references.js';
-export { SendLogs } from './store/send-logs.js';
 export { LIST_INDEX, PAYMENTS_TABLE, SANDBOX_TABLE } from './store/tables.js';

@@ -14,7 +14,7 @@ export interface DisputeJson {
 
 export interface PaymentJson {
   readonly id: string;
-  /** Only `succeeded` means paid. */
+  /** Only `succeeded` means paid. With `unresolved`, the outcome is not known yet. */
   readonly status: PaymentStatus;
   readonly reference: string | null;
   readonly amount: number;
@@ -30,7 +30,7 @@ export interface PaymentJson {
   readonly description: string | null;
   readonly receiptEmail: string | null;
   readonly metadata: Readonly<Record<string, string>>;
-  /** Null if it was canceled before the provider made it. */
+  /** Null if the provider has made no intent for it. */
   readonly providerId: string | null;
   readonly decline: { readonly code: string; readonly message: string } | null;
   readonly disputes: readonly DisputeJson[];
@@ -40,13 +40,17 @@ export interface PaymentJson {
 export interface RefundJson {
   readonly id: string;
   readonly paymentId: string;
+  /** With `unresolved`, it may or may not have been made. */
   readonly status: RefundStatus;
+  readonly reference: string | null;
   readonly amount: number;
   readonly currency: string;
   readonly createdAt: string;
   readonly reason: string | null;
   readonly failureReason: string | null;
-  readonly providerId: string;
+  readonly metadata: Readonly<Record<string, string>>;
+  /** Null while it is `unresolved`, and if the provider never made it. */
+  readonly providerId: string | null;
 }
 
 export interface PageJson<Entry> {
@@ -63,7 +67,7 @@ export interface KeyStatusJson {
   readonly startedAt: string;
   readonly expiresAt: string;
   readonly responseStatus: number | null;
-  /** The payment that the key is for, even if nothing is recorded. `cancel` takes it. */
+  /** The payment that the key is for, even if nothing is recorded. */
   readonly paymentId: string | null;
   readonly payment: PaymentJson | null;
   readonly refund: RefundJson | null;
@@ -80,6 +84,7 @@ export interface ProblemJson {
   readonly outcome?: 'unknown';
   readonly declineCode?: string;
   readonly paymentId?: string;
+  readonly refundId?: string;
   /** The provider's code for its refusal, and its id of that request. */
   readonly providerCode?: string;
   readonly providerRequestId?: string;
@@ -117,4 +122,7 @@ export interface NewRefundJson extends NewCaptureJson {
   /** @default what is left */
   readonly amount?: number;
   readonly reason?: 'duplicate' | 'fraudulent' | 'requested_by_customer' | null;
+  /** Your id of the return. It has at most one live refund on this payment, under any number of keys. */
+  readonly reference?: string;
+  readonly metadata?: Readonly<Record<string, string>> | null;
 }

@@ -14,7 +14,7 @@ const query = (name: string, description: string) => ({ name, in: 'query', ...te
 
 const KEY = header(
   KEY_HEADER,
-  'One random key for each intent, kept across its retries, such as a UUID or the result of `newIdempotencyKey()`. At most 255 printable ASCII characters.',
+  'One key for each thing that you mean to do, kept across its retries. Use `newIdempotencyKey()` from the client, or make `ik_<epoch milliseconds in 12 hex digits>_<32 random hex digits>`: the server refuses such a key once it may have forgotten it. Any other text of at most 255 printable ASCII characters is a new request after the TTL.',
 );
 const ID = { name: 'id', in: 'path', required: true, ...text("The payment's id.") };
 const PAGING = [
@@ -87,7 +87,8 @@ export const OPERATIONS: Record<RouteName, OperationDetails> = {
     problems: [...KEYED_PROBLEMS, 'payment_not_found'],
   },
   redactPayment: {
-    summary: "Remove a payment's description, metadata, e-mail address and customer for good.",
+    summary:
+      "Remove a payment's description, metadata, e-mail address and customer, and its refunds' metadata, for good.",
     parameters: [ID, KEY],
     success: [200, ref('Payment')],
     problems: [...KEYED_PROBLEMS, 'payment_not_found'],
@@ -97,7 +98,13 @@ export const OPERATIONS: Record<RouteName, OperationDetails> = {
     parameters: [ID, KEY],
     requestBody: { required: false, content: jsonOf(ref('NewRefund')) },
     success: [201, ref('Refund')],
-    problems: [...KEYED_PROBLEMS, 'refund_exceeds_payment', 'payment_declined', 'payment_not_found'],
+    problems: [
+      ...KEYED_PROBLEMS,
+      'refund_exceeds_payment',
+      'reference_in_use',
+      'payment_declined',
+      'payment_not_found',
+    ],
   },
   listRefunds: {
     summary: "List a payment's refunds, newest first.",

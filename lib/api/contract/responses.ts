@@ -23,7 +23,7 @@ export const PROBLEMS = {
   payment_not_found: final(
     404,
     'Payment not found',
-    "You have no recorded payment with this id. If an error gave you the id, the payment may still be made or recorded: resend the request that got that error, with its key. To find a payment by the provider's id, use GET /payments?providerId=.",
+    "You have no payment with this id. If an error gave you the id, resend the request that got that error, with its key. To find a payment by the provider's id, use GET /payments?providerId=.",
   ),
   idempotency_key_not_found: final(
     404,
@@ -43,7 +43,11 @@ export const PROBLEMS = {
     'Provider unavailable',
     'The payment provider gave no usable response, so the outcome is unknown.',
   ),
-  outcome_unknown: transient(503, 'Outcome not known yet', 'The payment provider cannot yet say what happened.'),
+  outcome_unknown: transient(
+    503,
+    'Outcome not known yet',
+    'The payment provider failed, and did not say what it had done.',
+  ),
   list_not_ready: {
     status: 503,
     title: 'List not ready',
@@ -51,6 +55,9 @@ export const PROBLEMS = {
     detail: 'Records from before the upgrade are still being added to this list. Ask again shortly.',
   },
 } as const satisfies Record<string, ProblemKind>;
+
+export const REFUND_REFERENCE_IN_USE =
+  'Another refund of this payment has this reference, and it has given money back or still can. This request did nothing. refundId names that refund.';
 
 export type ProblemCode = keyof typeof PROBLEMS;
 

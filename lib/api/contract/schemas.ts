@@ -10,6 +10,7 @@ const integer = v.pipe(v.number(), v.integer());
 const time = v.pipe(v.string(), v.isoTimestamp());
 const optionalText = v.nullable(v.string());
 const paymentId = v.pipe(v.string(), v.regex(PAYMENT_ID));
+const refundId = v.pipe(v.string(), v.regex(REFUND_ID));
 
 const disputeSchema = v.object({
   id: v.string(),
@@ -20,13 +21,19 @@ const disputeSchema = v.object({
 
 export const paymentSchema: v.GenericSchema<PaymentJson> = v.object({
   id: paymentId,
-  status: described(v.picklist(PAYMENT_STATUSES), 'Only `succeeded` means paid.'),
+  status: described(
+    v.picklist(PAYMENT_STATUSES),
+    'Only `succeeded` means paid. With `unresolved`, the outcome is not known yet.',
+  ),
   reference: optionalText,
   amount: integer,
   currency: v.string(),
   amountCaptured: described(integer, 'What was taken, before refunds and disputes.'),
   captureMethod: v.picklist(CAPTURE_METHODS),
-  amountRefunded: described(integer, 'The sum of the refunds that have not failed or been canceled. It can fall.'),
+  amountRefunded: described(
+    integer,
+    'The sum of the refunds that were made and have not failed or been canceled. It can fall.',
+  ),
   livemode: v.boolean(),
   createdAt: time,
   succeededAt: v.nullable(time),
@@ -35,7 +42,7 @@ export const paymentSchema: v.GenericSchema<PaymentJson> = v.object({
   description: optionalText,
   receiptEmail: optionalText,
   metadata: v.record(v.string(), v.string()),
-  providerId: described(optionalText, 'Null if it was canceled before the provider made it.'),
+  providerId: described(optionalText, 'Null if the provider has made no intent for it.'),
   disputes: v.array(disputeSchema),
   decline: v.nullable(v.object({ code: v.string(), message: v.string() })),
   nextAction: v.optional(
@@ -47,15 +54,20 @@ export const paymentSchema: v.GenericSchema<PaymentJson> = v.object({
 });
 
 export const refundSchema: v.GenericSchema<RefundJson> = v.object({
-  id: v.pipe(v.string(), v.regex(REFUND_ID)),
+  id: refundId,
   paymentId,
-  status: described(v.picklist(REFUND_STATUSES), '`succeeded` can still become `failed`.'),
+  status: described(
+    v.picklist(REFUND_STATUSES),
+    '`succeeded` can still become `failed`. With `unresolved`, it may or may not have been made.',
+  ),
+  reference: optionalText,
   amount: integer,
   currency: v.string(),
   createdAt: time,
   reason: optionalText,
   failureReason: optionalText,
-  providerId: v.string(),
+  metadata: v.record(v.string(), v.string()),
+  providerId: described(optionalText, 'Null while it is `unresolved`, and if the provider never made it.'),
 });
 
 export const pageSchema = <Entry extends v.GenericSchema>(entry: Entry) =>
@@ -90,6 +102,7 @@ export const problemSchema: v.GenericSchema<ProblemJson> = v.object({
   outcome: v.optional(described(v.picklist(['unknown']), 'An earlier request with the key may have taken effect.')),
   declineCode: v.optional(v.string()),
   paymentId: v.optional(paymentId),
+  refundId: v.optional(refundId),
   providerCode: v.optional(v.string()),
   providerRequestId: v.optional(v.string()),
 });

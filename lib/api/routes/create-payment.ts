@@ -1,11 +1,10 @@
 import type { HttpResponse } from '../../idempotency/internal.js';
 import {
   createPayment,
-  draftOf,
-  firstSendCheckpoint,
   isLive,
   type Payment,
   type Rejection,
+  rejectionOfDecline,
   validatePaymentRequest,
 } from '../../payments/index.js';
 import { json, problem } from '../contract/responses.js';
@@ -19,12 +18,6 @@ export const createPaymentEndpoint = (runtime: Runtime): Endpoint =>
     name: 'createPayment',
     bodyIsOptional: false,
     validate: validatePaymentRequest,
-    firstCheckpoints: ({ tenant, validated }) =>
-      firstSendCheckpoint(
-        validated.kind === 'valid'
-          ? { tenant, draft: draftOf(validated.request), credential: runtime.provider.knownCredential() }
-          : { tenant },
-      ),
     operate: ({ services, tenant, validated }, operation) => createPayment(services, operation, tenant, validated),
     respond: ({ record, rejection }) => responseOf(record, rejection),
   });
@@ -33,10 +26,6 @@ function responseOf(payment: Payment, rejection: Rejection | undefined): HttpRes
   const { id: paymentId, decline } = payment;
   // While someone may hold its client secret a failed payment can still succeed, so a final "no" could prove false.
   if (!decline || isLive(payment)) return json(201, paymentView(payment), { Location: `/payments/${paymentId}` });
-  const { code, ...members } = rejection ?? {
-    code: 'payment_declined',
-    detail: decline.message,
-    declineCode: decline.code,
-  };
+  const { code, ...members } = rejection ?? rejectionOfDecline(decline);
   return problem(code, { ...members, paymentId });
 }

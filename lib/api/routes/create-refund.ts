@@ -1,10 +1,4 @@
-import {
-  createRefund,
-  firstSendCheckpoint,
-  refundRequestSchema,
-  validate,
-  withoutWrites,
-} from '../../payments/index.js';
+import { createRefund, validateRefundRequest, withoutWrites } from '../../payments/index.js';
 import { json } from '../contract/responses.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Endpoint, paymentInPath } from './endpoint.js';
@@ -15,12 +9,7 @@ export const createRefundEndpoint = (runtime: Runtime): Endpoint =>
   keyedEndpoint(runtime, {
     name: 'createRefund',
     bodyIsOptional: true,
-    validate: (body) => validate(refundRequestSchema, body),
-    firstCheckpoints: ({ tenant, validated }) =>
-      firstSendCheckpoint({
-        tenant,
-        credential: validated.kind === 'valid' ? runtime.provider.knownCredential() : undefined,
-      }),
+    validate: validateRefundRequest,
     async operate(call, operation) {
       const payment = paymentInPath(call);
       if (!payment) return withoutWrites({ kind: 'notFound' });

@@ -1,11 +1,10 @@
 import { headerOf, type KeyStatus, readKey, readKeyHeader } from '../../idempotency/internal.js';
-import { refundIdOf } from '../../payments/index.js';
 import { KEY_HEADER } from '../../shared/key-header.js';
 import type { KeyStatusJson } from '../contract/json-types.js';
 import { json, problem } from '../contract/responses.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Endpoint, tenantEndpoint } from './endpoint.js';
-import { paymentIdOfKey } from './keyed-outcomes.js';
+import { idsOfKey } from './keyed-outcomes.js';
 import { listedPayment, refundView } from './views.js';
 
 /** Says what became of a key. The key comes in its header, not in the path, to stay out of access logs. */
@@ -18,11 +17,10 @@ export function inspectKeyEndpoint(runtime: Runtime): Endpoint {
     const key = await readKey(keyTable, tenant, reading.key, deadline);
     if (!key) return problem('idempotency_key_not_found');
 
-    const paymentId = paymentIdOfKey(key);
-    const isRefund = key.subject.endsWith('/refunds');
+    const { paymentId, refundId } = idsOfKey(key);
     const [payment, refund] = await Promise.all([
       paymentId && table.getPayment({ tenant, paymentId }, deadline),
-      paymentId && isRefund && table.getRefund({ tenant, paymentId, id: refundIdOf(key.operationId) }, deadline),
+      paymentId && refundId && table.getRefund({ tenant, paymentId, id: refundId }, deadline),
     ]);
     const status: KeyStatusJson = {
       state: stateOf(key),

@@ -1,18 +1,20 @@
 import middy from '@middy/core';
 import {
+  dynamoDBStore,
   type HttpResponse,
   type IdempotencyContext,
   idempotency,
   type Operation,
+  type OutcomeReport,
   queryOf,
 } from '../../idempotency/internal.js';
 import { type MoneyRecord, type Outcome, type Plan, quoted, refused, type Validated } from '../../payments/index.js';
 import type { RouteName } from '../contract/definition.js';
-import { problem } from '../contract/responses.js';
+import { problem, REFUND_REFERENCE_IN_USE } from '../contract/responses.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type ApiEvent, type Endpoint, type TenantCall, tenantEndpoint } from './endpoint.js';
 import { readJsonBody } from './json-body.js';
-import { failedAttempt, measureOutcome, paymentIdOfKey } from './keyed-outcomes.js';
+import { failedAttempt, measureOutcome, withIdsOfKey } from './keyed-outcomes.js';
 
 export interface KeyedCall<Request> extends TenantCall {
   readonly validated: Validated<Request>;
@@ -22,14 +24,9 @@ export interface KeyedRoute<Request, Entry extends MoneyRecord> {
   readonly name: RouteName;
   readonly bodyIsOptional: boolean;
   validate(body: unknown): Validated<Request>;
-  /** What to save with the key when its operation starts. */
-  firstCheckpoints?(call: KeyedCall<Request>): Record<string, unknown>;
   operate(call: KeyedCall<Request>, operation: Operation): Promise<Plan<Outcome<Entry>>>;
   respond(outcome: Outcome<Entry> & { kind: 'recorded' }): HttpResponse;
 }
-
-// Enough for the retries that come back to the same process within minutes.
-const RESPONSES_CACHED = 256;
 
 /** A POST that changes a payment: the middleware around an operation, whose writes commit with its response. */
 export function keyedEndpoint<Request, Entry extends MoneyRecord>(
@@ -37,20 +34,16 @@ export function keyedEndpoint<Request, Entry extends MoneyRecord>(
   route: KeyedRoute<Request, Entry>,
 ): Endpoint {
   type KeyedEvent = ApiEvent & { readonly call: KeyedCall<Request> };
-  const callsByContext = new WeakMap<object, KeyedCall<Request>>();
+  const reportsByContext = new WeakMap<object, OutcomeReport>();
 
   // Every call is bounded by the deadline, so Middy's own timer would only cost time.
   const keyed = middy<KeyedEvent, HttpResponse>({ timeoutEarlyInMillis: 0 })
     .use(
       idempotency<KeyedEvent>({
-        client: runtime.client,
-        tableName: runtime.settings.keysTable,
+        store: dynamoDBStore({ client: runtime.client, tableName: runtime.settings.keysTable }),
         ttlSeconds: runtime.settings.ttlSeconds,
-        cacheSize: RESPONSES_CACHED,
         tenant: ({ call }) => call.tenant,
-        firstCheckpoints: ({ call }) => route.firstCheckpoints?.(call),
-        problemMembers: (key) => (key.outcomeIsUnknown ? { paymentId: paymentIdOfKey(key) } : undefined),
-        onOutcome: (report, context) => measureOutcome(context && callsByContext.get(context)?.log, report),
+        onOutcome: (report, context) => void (context && reportsByContext.set(context, report)),
       }),
     )
     .handler(async ({ call }, { idempotency: operation }) =>
@@ -73,8 +66,13 @@ export function keyedEndpoint<Request, Entry extends MoneyRecord>(
         const { code, ...members } = result.rejection;
         return problem(code, members);
       }
-      case 'referenceInUse':
-        return problem('reference_in_use', { paymentId: result.paymentId });
+      case 'referenceInUse': {
+        const { paymentId, refundId } = result;
+        return problem(
+          'reference_in_use',
+          refundId ? { detail: REFUND_REFERENCE_IN_USE, paymentId, refundId } : { paymentId },
+        );
+      }
       case 'notFound':
         return problem('payment_not_found');
     }
@@ -92,11 +90,13 @@ export function keyedEndpoint<Request, Entry extends MoneyRecord>(
     const parsed = body.kind === 'valid' && body.request instanceof Object ? { body: body.request } : undefined;
     // The middleware puts the operation on the context once it holds the key.
     const context: typeof call.context & Partial<IdempotencyContext> = call.context;
-    callsByContext.set(context, call);
     try {
-      return await keyed({ ...event, ...parsed, call }, context as IdempotencyContext);
+      const response = await keyed({ ...event, ...parsed, call }, context as IdempotencyContext);
+      return withIdsOfKey(response, reportsByContext.get(context));
     } catch (error) {
-      return failedAttempt(runtime, call, context.idempotency, error);
+      return failedAttempt(runtime, call, route.name, context.idempotency, error);
+    } finally {
+      measureOutcome(call.log, reportsByContext.get(context));
     }
   });
 }

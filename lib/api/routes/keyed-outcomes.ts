@@ -1,65 +1,72 @@
-import type { HttpResponse, Operation, Outcome, OutcomeReport } from '../../idempotency/internal.js';
-import { isProviderError, PAYMENT_ID, paymentIdOf } from '../../payments/index.js';
+import type { HttpResponse, Operation, OutcomeReport } from '../../idempotency/internal.js';
+import { isProviderError, PAYMENT_ID, paymentIdOf, refundIdOf } from '../../payments/index.js';
+import type { RouteName } from '../contract/definition.js';
 import type { MetricName } from '../contract/metrics.js';
 import { problem } from '../contract/responses.js';
 import type { LogLine } from '../runtime/log.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { reportFailure, type TenantCall } from './endpoint.js';
 
-const METRIC_OF_OUTCOME: Partial<Record<Outcome, MetricName>> = {
+const METRIC_OF_ENDING: Readonly<Record<string, MetricName>> = {
   new: 'New',
   replayed: 'Replayed',
-  inUse: 'KeyInUse',
-  reused: 'KeyReused',
-  leaseLost: 'LostLeases',
+  'rejected idempotency_key_in_use': 'KeyInUse',
+  'rejected idempotency_key_reused': 'KeyReused',
+  'failed idempotency_key_in_use': 'LostLeases',
 };
 
 // Quick retries through a brief outage are routine. A key that is still unknown after this long is not.
 const STUCK_AFTER_MS = 2 * 60_000;
-// An outage is usually short. What the provider cannot say now, it may not be able to say for hours.
-const LONGEST_RETRY_AFTER_SECONDS = { outage: 60, cannotSay: 240 };
+const LONGEST_RETRY_AFTER_SECONDS = 60;
 
-export function measureOutcome(
-  log: LogLine | undefined,
-  { outcome, operationId, tookOver, error }: OutcomeReport,
-): void {
-  log?.add({ outcome, operationId }).measure('KeyedRequests');
-  const metric = METRIC_OF_OUTCOME[outcome];
-  if (metric) log?.measure(metric);
-  if (tookOver) log?.measure('Takeovers');
-  if (error) log?.fail(error);
+export function measureOutcome(log: LogLine, report: OutcomeReport | undefined): void {
+  if (!report) return;
+  const { outcome, code, operationId, tookOver, error } = report;
+  log.add({ outcome, code, operationId }).measure('KeyedRequests');
+  const metric = METRIC_OF_ENDING[code ? `${outcome} ${code}` : outcome];
+  if (metric) log.measure(metric);
+  if (tookOver) log.measure('Takeovers');
+  if (error) log.fail(error);
 }
 
-/** The payment that a key is for: the one in its request's path, or else the one that it makes. */
-export function paymentIdOfKey(key: { readonly subject?: string; readonly operationId?: string }): string | undefined {
-  const inPath = /\/payments\/([^/]+)\/\w+$/.exec(key.subject ?? '')?.[1];
-  if (inPath !== undefined) return PAYMENT_ID.test(inPath) ? inPath : undefined;
-  return key.operationId && paymentIdOf(key.operationId);
+/** What a key is for: the payment that it makes, or the one in its request's path and perhaps a refund of that. */
+export function idsOfKey({ subject = '', operationId }: Pick<OutcomeReport, 'subject' | 'operationId'>) {
+  const [, inPath, action] = /\/payments\/([^/]+)\/(\w+)$/.exec(subject) ?? [];
+  const paymentId = inPath ?? (operationId && paymentIdOf(operationId));
+  if (!paymentId || !PAYMENT_ID.test(paymentId)) return {};
+  return { paymentId, refundId: operationId && action === 'refunds' ? refundIdOf(operationId) : undefined };
 }
 
-/** The response to an attempt that threw. It names the payment, so that the caller can look for it or cancel it. */
+/** Where the middleware's own error says that a key's outcome is unknown, this names what the caller can read or cancel. */
+export function withIdsOfKey(response: HttpResponse, report: OutcomeReport | undefined): HttpResponse {
+  const body = report?.code && JSON.parse(response.body);
+  return body?.outcome === 'unknown'
+    ? { ...response, body: JSON.stringify({ ...body, ...idsOfKey(report ?? {}) }) }
+    : response;
+}
+
+/** The response to an attempt that threw. */
 export function failedAttempt(
   runtime: Runtime,
-  call: TenantCall,
+  { log, event }: TenantCall,
+  route: RouteName,
   operation: Operation | undefined,
   error: unknown,
 ): HttpResponse {
-  const { log, event } = call;
   const code = reportFailure(runtime, log, error);
   if (!operation) return problem(code);
 
   const { attempt, operationId, startedAtMs } = operation;
   const paymentId = event.pathParameters?.id ?? paymentIdOf(operationId);
+  const refundId = route === 'createRefund' ? refundIdOf(operationId) : undefined;
   const ageMs = Date.now() - startedAtMs;
-  const cannotSay = code === 'outcome_unknown';
-  log.add({ paymentId });
+  log.add({ paymentId, refundId });
   if (isProviderError(error)) {
     log.measure('UnknownOutcomes');
-    if (attempt > 1 && (cannotSay || ageMs > STUCK_AFTER_MS)) log.measure('StuckOutcomes');
+    if (attempt > 1 && ageMs > STUCK_AFTER_MS) log.measure('StuckOutcomes');
   }
   // A failure that has lasted long is likely to last longer.
-  const expectedSeconds = Math.max(2 ** (attempt - 1) / 2, ageMs / 4000, 1);
-  const seconds = Math.ceil(Math.min(expectedSeconds, LONGEST_RETRY_AFTER_SECONDS[cannotSay ? 'cannotSay' : 'outage']));
-  const response = problem(code, { outcome: 'unknown', paymentId });
+  const seconds = Math.ceil(Math.min(Math.max(2 ** (attempt - 1) / 2, ageMs / 4000, 1), LONGEST_RETRY_AFTER_SECONDS));
+  const response = problem(code, { outcome: 'unknown', paymentId, refundId });
   return { ...response, headers: { ...response.headers, 'Retry-After': String(seconds) } };
 }

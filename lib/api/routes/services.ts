@@ -1,4 +1,4 @@
-import { type Duplicate, type Provider, References, SendLogs, type Services } from '../../payments/index.js';
+import { type Duplicate, type Provider, References, type Services } from '../../payments/index.js';
 import { Deadline, type Timer } from '../../shared/deadline.js';
 import { LogLine } from '../runtime/log.js';
 import type { Runtime } from '../runtime/runtime.js';
@@ -12,12 +12,12 @@ interface Invocation extends Timer {
 }
 
 export function servicesFor(runtime: Runtime, invocation: Invocation = {}): Services {
-  const { settings, table, deployment } = runtime;
+  const { table, deployment } = runtime;
   const deadline = Deadline.of(invocation).minus(COMMIT_RESERVE_MS);
   let provider: Promise<Provider> | undefined;
 
   function onDuplicate({ id, providerId, duplicateProviderId }: Duplicate): void {
-    const error = `${duplicateProviderId} is a second charge or refund beside ${id} (${providerId ?? 'not recorded at the provider'}).`;
+    const error = `${duplicateProviderId} moved money after ${id} (${providerId ?? 'unknown to the provider'}) was settled.`;
     new LogLine(runtime, invocation.functionName ?? '', invocation.awsRequestId ?? '')
       .add({ level: 'error', error, id, providerId: providerId ?? undefined, duplicateProviderId })
       .measure('DuplicateCharges')
@@ -27,9 +27,7 @@ export function servicesFor(runtime: Runtime, invocation: Invocation = {}): Serv
   return {
     deployment,
     table,
-    sendLogs: new SendLogs(table, deadline),
     references: new References(table, deadline),
-    providerRateLimit: settings.mode === 'sandbox' ? undefined : settings.stripeRateLimit,
     deadline,
     provider() {
       provider ??= runtime.provider.connect(deadline);

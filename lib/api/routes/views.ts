@@ -36,10 +36,12 @@ export const refundView = (refund: Refund): RefundJson => ({
   id: refund.id,
   paymentId: refund.paymentId,
   status: refund.status,
+  reference: refund.reference,
   amount: refund.amount,
   currency: refund.currency,
   createdAt: createdAt(refund.id),
   reason: refund.reason,
   failureReason: refund.failureReason,
+  metadata: refund.metadata,
   providerId: refund.providerId,
 });

@@ -1,10 +1,4 @@
-import {
-  credentialOf,
-  type Provider,
-  ProviderError,
-  type ProviderSource,
-  SANDBOX_CREDENTIAL,
-} from '../../payments/index.js';
+import { type Provider, ProviderError, type ProviderSource } from '../../payments/index.js';
 import type { Database } from '../../shared/database.js';
 import { modeOfStripeKey, type Settings } from './settings.js';
 import { createStripeAccess, type StripeAccess } from './stripe-access.js';
@@ -21,7 +15,6 @@ function lazySandbox({ sandboxTable = '', sandboxUrl }: Settings, database: Data
       const { SandboxProvider } = await import('../../payments/providers/sandbox/sandbox-provider.js');
       return new SandboxProvider(database, sandboxTable, sandboxUrl);
     },
-    knownCredential: () => SANDBOX_CREDENTIAL,
     invalidate() {},
   };
 }
@@ -33,7 +26,7 @@ function lazyStripe({ mode, stripeApiUrl: apiUrl }: Settings, { secret, agent }:
   let loaded: { provider: Provider; secretKey: string } | undefined;
   return {
     async connect(deadline) {
-      // The handshake goes on while the secret is read, the SDK loads and the caller makes its last writes.
+      // The handshake goes on while the secret is read and the SDK loads.
       agent.preconnect();
       sdk ??= loadStripe();
       const [secretKey = '', { StripeProvider }] = await Promise.all([secret.read(deadline), sdk]);
@@ -44,7 +37,6 @@ function lazyStripe({ mode, stripeApiUrl: apiUrl }: Settings, { secret, agent }:
       loaded = { provider: new StripeProvider({ secretKey, apiUrl, httpAgent: agent }), secretKey };
       return loaded.provider;
     },
-    knownCredential: () => loaded?.provider.credential ?? (secret.known && credentialOf(secret.known)),
     invalidate: () => secret.invalidate(),
   };
 }

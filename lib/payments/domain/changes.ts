@@ -1,161 +1,144 @@
+import type { MovedTimes } from '../movements/movement.js';
 import { withNextCheck } from './checks.js';
-import type { EventType } from './events.js';
-import { labelledReference, withoutLabels } from './labels.js';
+import type { EventType, Resolved } from './events.js';
+import { labelledCapture, labelledReference, withoutLabels } from './labels.js';
 import {
   type Address,
-  createdAtMsOf,
   isFinal,
   type MoneyRecord,
   NO_PERSONAL_DATA,
   type Payment,
-  type PaymentFacts,
+  type PaymentStatus,
   type Refund,
 } from './model.js';
 import type { ProviderDispute, ProviderPayment, ProviderRefund } from './provider-objects.js';
-import type { PaymentDraft } from './send-log.js';
 
-/** A record's next version. It may replace `previous` and nothing else. */
+/** A record's next state. It may replace `previous` and nothing else. */
 export interface Change<Entry extends MoneyRecord = MoneyRecord> {
   readonly record: Entry;
   readonly previous: Entry | undefined;
   /** Absent where consumers have nothing to learn. */
   readonly event?: EventType;
   readonly disputeId?: string;
+  /** When the provider says that money moved. */
+  readonly seen?: MovedTimes;
 }
+
+/** Every change is made here. One of a record from `newPayment` or `newRefund` adds it to the table. */
+export function changeOf<Entry extends MoneyRecord>(
+  from: Entry,
+  fields: Partial<Entry>,
+  event?: EventType,
+): Change<Entry> {
+  const record = { ...from, ...fields, version: from.version + (event ? 1 : 0), revision: from.revision + 1 };
+  return {
+    record: withNextCheck(record, Date.now()),
+    previous: from.version + from.revision > 0 ? from : undefined,
+    event,
+  };
+}
+
+const UNRESOLVED = { version: 0, revision: 0, status: 'unresolved', providerId: null, metadata: {} } as const;
+
+export type PaymentDraft = Pick<Payment, 'amount' | 'currency' | 'captureMethod' | 'reference'> & Partial<Payment>;
+
+export const newPayment = ({ tenant, id }: Address, draft: PaymentDraft, livemode: boolean): Payment => ({
+  kind: 'payment',
+  ...{ tenant, paymentId: id, id, livemode },
+  ...NO_PERSONAL_DATA,
+  ...UNRESOLVED,
+  amountCaptured: 0,
+  amountRefunded: 0,
+  unresolvedRefunds: 0,
+  paymentMethod: null,
+  decline: null,
+  nextAction: null,
+  confirmable: false,
+  succeededAtMs: null,
+  disputes: [],
+  isRedacted: false,
+  ...draft,
+});
+
+export const newRefund = (payment: Payment, id: string, draft: Pick<Refund, 'amount'> & Partial<Refund>): Refund => ({
+  kind: 'refund',
+  ...{ tenant: payment.tenant, paymentId: payment.id, id },
+  ...UNRESOLVED,
+  reference: null,
+  reason: null,
+  failureReason: null,
+  currency: payment.currency,
+  paymentReference: payment.reference,
+  amountCaptured: payment.amountCaptured,
+  amountRefunded: payment.amountRefunded,
+  ...draft,
+  ...(payment.isRedacted && { metadata: {} }),
+});
 
 /** Whether the provider's object tells us nothing that the record does not. */
 export function isUpToDate(record: MoneyRecord, seen: ProviderPayment | ProviderRefund): boolean {
-  if (isFinal(record) || stateOf(record) === stateOf(seen)) return true;
+  if (record.kind === 'refund' || seen.kind === 'refund') {
+    return record.providerId !== null && (isFinal(record) || record.status === seen.status);
+  }
+  // The first release knew no references, and its webhook may have recorded what a later one sent.
+  if (!record.reference && labelledReference(seen)) return false;
+  if (record.status === 'succeeded') return true;
+  // Its intent is canceled, so only a provider that breaks its word has news.
+  if (record.status === 'canceled' || record.status === record.ending) return seen.status !== 'succeeded';
   // An edit at Stripe clears a failure's reason, and the intent then looks as if it had never been confirmed.
   const hasFailedSince = seen.status === 'failed' && record.status !== 'failed';
-  return seen.kind === 'payment' && Boolean(seen.isUnconfirmed) && !hasFailedSince;
+  return stateOf(record) === stateOf(seen) || (Boolean(seen.isUnconfirmed) && !hasFailedSince);
 }
 
-const stateOf = (facts: MoneyRecord | ProviderPayment | ProviderRefund): string =>
-  facts.kind === 'payment'
-    ? `${facts.status} ${facts.amount} ${facts.decline?.code} ${facts.nextAction?.type}`
-    : facts.status;
+const stateOf = ({ status, amount, decline, nextAction }: Payment | ProviderPayment): string =>
+  `${status} ${amount} ${decline?.code} ${nextAction?.type}`;
 
-export function paymentChange(
-  { tenant, paymentId, id }: Address,
-  previous: Payment | undefined,
-  seen: ProviderPayment,
-  nowMs: number,
+/** Gives the payment a status that it may be told with. */
+export function statusChange(
+  from: Payment,
+  status: Resolved<PaymentStatus>,
+  fields: Partial<Payment> = {},
 ): Change<Payment> {
-  const { providerId, createdAtMs, status, amount, amountCaptured, currency, captureMethod, livemode } = seen;
-  const { paymentMethod, customer, description, receiptEmail, decline, nextAction } = seen;
-  // A payment that is first seen as paid was paid when it was made, however much later we see it.
-  const paidAtMs = previous ? nowMs : Math.max(createdAtMs, createdAtMsOf(id));
-  const version = (previous?.version ?? 0) + 1;
-  const hasSameStatus = previous?.status === seen.status;
-  const record: Payment = {
-    kind: 'payment',
-    tenant,
-    paymentId,
-    id,
-    providerId,
-    status,
-    amount,
-    amountCaptured,
-    currency,
-    captureMethod,
-    livemode,
-    paymentMethod,
-    customer,
-    description,
-    receiptEmail,
-    decline,
-    nextAction,
+  const isSame = from.status === status;
+  const resolved = { abandonedAtMs: undefined, spentKeys: undefined, ...fields, status };
+  if (!isSame) return changeOf(from, { ...resolved, statusVersion: from.version + 1 }, `payment.${status}`);
+  const next = { ...from, ...resolved };
+  const hasNews = stateOf(next) !== stateOf(from) || next.reference !== from.reference;
+  return changeOf(from, resolved, hasNews ? 'payment.updated' : undefined);
+}
+
+export function paymentChange(from: Payment, seen: ProviderPayment): Change<Payment> {
+  const { providerId, amount, amountCaptured, currency, captureMethod, customer, description, receiptEmail } = seen;
+  const ending = seen.status === 'canceled' ? from.ending : undefined;
+  const isNewlyPaid = seen.status === 'succeeded' && from.status !== 'succeeded';
+  return statusChange(from, ending ?? seen.status, {
+    ...{ providerId, amount, amountCaptured, currency, captureMethod, customer, description, receiptEmail, ending },
     metadata: withoutLabels(seen.metadata),
-    ...(previous?.isRedacted && NO_PERSONAL_DATA),
-    version,
-    statusVersion: hasSameStatus ? previous.statusVersion : version,
-    reference: previous ? previous.reference : labelledReference(seen),
-    amountRefunded: previous?.amountRefunded ?? 0,
-    confirmable: seen.status === 'requires_action' || (previous?.confirmable ?? false),
-    succeededAtMs: seen.status === 'succeeded' ? paidAtMs : null,
-    disputes: previous?.disputes ?? [],
-    isRedacted: previous?.isRedacted ?? false,
-  };
-  const event = hasSameStatus ? 'payment.updated' : (`payment.${record.status}` as const);
-  return { record: withNextCheck(record, nowMs), previous, event };
+    ...(from.isRedacted && NO_PERSONAL_DATA),
+    paymentMethod: seen.paymentMethod ?? from.paymentMethod,
+    // Canceling clears the decline at the provider.
+    decline: ending === 'failed' ? from.decline : seen.decline,
+    nextAction: seen.nextAction,
+    reference: from.reference ?? labelledReference(seen),
+    confirmable: from.confirmable || seen.status === 'requires_action',
+    captureId: labelledCapture(seen),
+    oldSend: undefined,
+    ...(isNewlyPaid && { succeededAtMs: seen.movedAtMs ?? Date.now(), successSeenAtMs: Date.now() }),
+  });
 }
 
-/** The first and last version of a payment that was canceled before the provider made it. */
-export function canceledDraftChange(address: Address, draft: PaymentDraft, livemode: boolean): Change<Payment> {
-  const { tenant, paymentId, id } = address;
-  const { amount, currency, captureMethod, reference } = draft;
-  const facts: PaymentFacts = {
-    ...NO_PERSONAL_DATA,
-    status: 'canceled',
-    amount,
-    amountCaptured: 0,
-    currency,
-    captureMethod,
-    livemode,
-    paymentMethod: null,
-    decline: null,
-    nextAction: null,
-  };
-  const record: Payment = {
-    kind: 'payment',
-    tenant,
-    paymentId,
-    id,
-    version: 1,
-    statusVersion: 1,
-    reference,
-    providerId: null,
-    ...facts,
-    amountRefunded: 0,
-    confirmable: false,
-    succeededAtMs: null,
-    disputes: [],
-    isRedacted: false,
-  };
-  return { record, previous: undefined, event: 'payment.canceled' };
+export function refundChange(from: Refund, seen: ProviderRefund): Change<Refund> {
+  const { providerId, status, amount, reason, failureReason } = seen;
+  const fields = { providerId, status, amount, reason, failureReason, send: undefined, spentKeys: undefined };
+  return { ...changeOf<Refund>(from, fields, `refund.${status}`), seen };
 }
-
-/** `payment` is given as it will be after this change, with its new `amountRefunded`. */
-export function refundChange(
-  id: string,
-  previous: Refund | undefined,
-  { providerId, status, amount, reason, failureReason }: ProviderRefund,
-  { tenant, paymentId, reference, currency, amountCaptured, amountRefunded }: Payment,
-  nowMs: number,
-): Change<Refund> {
-  const record: Refund = {
-    kind: 'refund',
-    tenant,
-    paymentId,
-    id,
-    version: (previous?.version ?? 0) + 1,
-    providerId,
-    status,
-    amount,
-    reason,
-    failureReason,
-    reference,
-    currency,
-    amountCaptured,
-    amountRefunded,
-  };
-  return { record: withNextCheck(record, nowMs), previous, event: `refund.${status}` };
-}
-
-export const refundedTotalChange = (previous: Payment, amountRefunded: number): Change<Payment> => ({
-  record: { ...previous, amountRefunded, version: previous.version + 1 },
-  previous,
-  event: 'payment.updated',
-});
 
 export const hasDispute = ({ disputes }: Payment, seen: ProviderDispute): boolean =>
   disputes.some(({ id, status, amount }) => id === seen.providerId && status === seen.status && amount === seen.amount);
 
-export function disputeChange(previous: Payment, seen: ProviderDispute, nowMs: number): Change<Payment> {
+export function disputeChange(from: Payment, seen: ProviderDispute): Change<Payment> {
   const dispute = { id: seen.providerId, status: seen.status, amount: seen.amount, reason: seen.reason };
-  const index = previous.disputes.findIndex(({ id }) => id === dispute.id);
-  const disputes = index < 0 ? [...previous.disputes, dispute] : previous.disputes.with(index, dispute);
-  const record = withNextCheck({ ...previous, disputes, version: previous.version + 1 }, nowMs);
-  return { record, previous, event: `dispute.${dispute.status}`, disputeId: dispute.id };
+  const index = from.disputes.findIndex(({ id }) => id === dispute.id);
+  const disputes = index < 0 ? [...from.disputes, dispute] : from.disputes.with(index, dispute);
+  return { ...changeOf(from, { disputes }, `dispute.${dispute.status}`), disputeId: dispute.id, seen };
 }

@@ -1,6 +1,9 @@
-import { createdAtMsOf, type Dispute, isFinal, isLive, type MoneyRecord } from './model.js';
+import { createdAtMsOf, type Dispute, isEnding, isFinal, isLive, type MoneyRecord } from './model.js';
 
+const MINUTE_MS = 60_000;
 const DAY_MS = 86400_000;
+/** How long an `unresolved` record waits for its caller's retry. */
+export const ABANDONED_AFTER_MS = 15 * MINUTE_MS;
 // Stripe says 30 days.
 const REFUND_CAN_FAIL_FOR_MS = 35 * DAY_MS;
 const CLOSED_DISPUTE_STATUSES = new Set(['won', 'lost', 'warning_closed', 'prevented']);
@@ -19,13 +22,19 @@ export function withNextCheck<Entry extends MoneyRecord>(record: Entry, nowMs: n
 }
 
 function checkTimeOf(record: MoneyRecord, nowMs: number): number | undefined {
+  if (record.kind === 'payment' && isEnding(record)) return nowMs + MINUTE_MS;
+  if (record.status === 'unresolved') return nowMs + ABANDONED_AFTER_MS;
   const createdAtMs = createdAtMsOf(record.id);
   const nextMs = nextCheckAtMs(createdAtMs, nowMs);
   switch (record.kind) {
-    case 'payment':
+    case 'payment': {
       // A dispute can start months after its payment, and its deadline is then days away.
       if (record.disputes.some(isOpenDispute)) return Math.min(nextMs, nowMs + DAY_MS);
-      return isLive(record) && !isFinal(record) ? nextMs : undefined;
+      if (isLive(record)) return isFinal(record) ? undefined : nextMs;
+      // We canceled it while a confirm may have been under way. One more read shows that the provider kept its word.
+      const wasInDoubt = record.ending && record.providerId && record.version === 1;
+      return wasInDoubt && nowMs < createdAtMs + DAY_MS ? createdAtMs + DAY_MS : undefined;
+    }
     case 'refund': {
       const isTooOldToFail = record.status === 'succeeded' && nowMs - createdAtMs > REFUND_CAN_FAIL_FOR_MS;
       return isFinal(record) || isTooOldToFail ? undefined : nextMs;

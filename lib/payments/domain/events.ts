@@ -4,7 +4,11 @@ export const EVENT_SOURCE = 'idempotent-payments';
 export const EVENT_DETAIL_TYPE = 'State change';
 
 /** `payment.updated`: the status is as it was, and something else, such as `amountRefunded`, is not. */
-export type EventType = `payment.${PaymentStatus | 'updated'}` | `refund.${RefundStatus}` | `dispute.${string}`;
+export type EventType =
+  `payment.${Resolved<PaymentStatus> | 'updated'}` | `refund.${Resolved<RefundStatus>}` | `dispute.${string}`;
+
+/** A record has no event while it is `unresolved`. */
+export type Resolved<Status> = Exclude<Status, 'unresolved'>;
 
 /** An event's `detail`. Every value is a string, as in the stream record that it is cut from. */
 export interface PaymentEvent {
@@ -19,11 +23,13 @@ export interface PaymentEvent {
   readonly paymentId: string;
   /** Empty if the payment has none. */
   readonly reference: string;
+  /** Empty except in the event of a refund that has one. */
+  readonly refundReference: string;
   /** Empty except in a dispute's event. */
   readonly disputeId: string;
   /** Rises with each change of `id`. Events can arrive in any order. */
   readonly version: `${number}`;
-  readonly status: PaymentStatus | RefundStatus;
+  readonly status: Resolved<PaymentStatus | RefundStatus>;
   readonly amount: `${number}`;
   readonly currency: string;
   readonly amountCaptured: `${number}`;
@@ -43,6 +49,7 @@ export function eventDetailJson(attribute: AttributeReader): string {
     id: attribute('id', 'S'),
     paymentId: attribute('paymentId', 'S'),
     reference: attribute('eventReference', 'S'),
+    refundReference: attribute('eventRefundReference', 'S'),
     disputeId: attribute('eventDispute', 'S'),
     version: attribute('version', 'N'),
     status: attribute('status', 'S'),

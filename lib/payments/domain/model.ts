@@ -12,10 +12,11 @@ export const PAYMENT_STATUSES = [
   'requires_action',
   'failed',
   'canceled',
+  'unresolved',
 ] as const;
 export type PaymentStatus = (typeof PAYMENT_STATUSES)[number];
 
-export const REFUND_STATUSES = ['succeeded', 'pending', 'requires_action', 'failed', 'canceled'] as const;
+export const REFUND_STATUSES = ['succeeded', 'pending', 'requires_action', 'failed', 'canceled', 'unresolved'] as const;
 export type RefundStatus = (typeof REFUND_STATUSES)[number];
 
 export const CAPTURE_METHODS = ['automatic', 'manual'] as const;
@@ -72,6 +73,7 @@ export interface RefundFacts {
   readonly amount: number;
   readonly reason: string | null;
   readonly failureReason: string | null;
+  readonly metadata: Metadata;
 }
 
 /** Where a payment's or a refund's record lives. */
@@ -85,12 +87,18 @@ export interface Address {
 
 /** On a refund, `amountCaptured` and `amountRefunded` are its payment's, as of the refund's last change. */
 interface RecordBase extends Address {
-  /** Counts the record's changes, from 1. */
+  /** Counts the record's events. It is 0 while the record is `unresolved`. */
   readonly version: number;
-  /** The caller's order id. */
+  /** Counts the record's writes, and is the condition of the next one. It is 0 in records of earlier releases. */
+  readonly revision: number;
+  /** The caller's id of the order, or of the return. */
   readonly reference: string | null;
+  /** Written once. Null for as long as the provider has made nothing that we know of. */
+  readonly providerId: string | null;
   readonly amountCaptured: number;
   readonly amountRefunded: number;
+  /** While it is `unresolved`: under how many of its idempotency keys the provider has stored a failure. */
+  readonly spentKeys?: number;
   /** When its last event was written. Records of format 1 do not say. */
   readonly updatedAtMs?: number;
   /** When the reconciler next asks the provider about it. Absent once it can no longer change. */
@@ -99,13 +107,22 @@ interface RecordBase extends Address {
 
 export interface Payment extends RecordBase, PaymentFacts {
   readonly kind: 'payment';
-  /** Null if it was canceled before the provider made it. */
-  readonly providerId: string | null;
   /** Whether its client secret may have been given out. If so, it can still succeed after failing. */
   readonly confirmable: boolean;
   /** The version at which its present status began. Records of format 1 do not say. */
   readonly statusVersion?: number;
   readonly succeededAtMs: number | null;
+  readonly successSeenAtMs?: number;
+  /** The operation that captured it. */
+  readonly captureId?: string;
+  /** The status that it gets once its intent is canceled. It is saved before the cancel, and stops every confirm. */
+  readonly ending?: 'failed' | 'canceled';
+  /** While it is `unresolved`: from then on, another key may cancel it to take its reference. */
+  readonly abandonedAtMs?: number;
+  /** An earlier release may have charged, and saved no intent. */
+  readonly oldSend?: OldSend;
+  /** How many of its refunds are `unresolved`. */
+  readonly unresolvedRefunds: number;
   readonly disputes: readonly Dispute[];
   /** Whether its personal data was removed. No later change brings that data back. */
   readonly isRedacted: boolean;
@@ -113,8 +130,17 @@ export interface Payment extends RecordBase, PaymentFacts {
 
 export interface Refund extends RecordBase, RefundFacts {
   readonly kind: 'refund';
-  readonly providerId: string;
   readonly currency: string;
+  readonly paymentReference: string | null;
+  /** While it is `unresolved`: when it was first sent, and with which amount. Without one, the provider refunds the rest. */
+  readonly send?: { readonly atMs: number; readonly amount?: number };
+}
+
+/** When the requests went out, and a hash of the secret that they used, if that is known. */
+export interface OldSend {
+  readonly fromMs: number;
+  readonly toMs: number;
+  readonly credential?: string;
 }
 
 export type MoneyRecord = Payment | Refund;
@@ -149,5 +175,18 @@ export const isFinal = ({ kind, status }: Pick<MoneyRecord, 'kind' | 'status'>):
 export const isLive = ({ status, confirmable }: Pick<Payment, 'status' | 'confirmable'>): boolean =>
   status !== 'canceled' && (status !== 'failed' || confirmable);
 
+/** Whether we have decided to cancel the payment's intent, and do not know yet that it is canceled. */
+export const isEnding = ({ ending, status }: Payment): boolean => ending !== undefined && ending !== status;
+
+/** Whether we have work to finish on the record. */
+export const isUnsettled = (record: MoneyRecord): boolean =>
+  record.status === 'unresolved' || (record.kind === 'payment' && isEnding(record));
+
+/** Whether the refund has given money back or may have. A live refund holds its reference and its amount. */
+export const isLiveRefund = ({ status }: RefundFacts): boolean => status !== 'failed' && status !== 'canceled';
+
 export const refundedTotal = (refunds: readonly RefundFacts[]): number =>
-  refunds.reduce((sum, { status, amount }) => (status === 'failed' || status === 'canceled' ? sum : sum + amount), 0);
+  refunds.reduce(
+    (sum, refund) => (isLiveRefund(refund) && refund.status !== 'unresolved' ? sum + refund.amount : sum),
+    0,
+  );

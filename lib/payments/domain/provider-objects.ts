@@ -1,6 +1,8 @@
-import type { Dispute, Metadata, PaymentFacts, RefundFacts } from './model.js';
+import type { MovedTimes } from '../movements/movement.js';
+import type { Resolved } from './events.js';
+import type { Decline, Dispute, PaymentFacts, PaymentStatus, RefundFacts, RefundStatus } from './model.js';
 
-interface ObjectBase {
+interface ObjectBase extends MovedTimes {
   readonly providerId: string;
   readonly createdAtMs: number;
 }
@@ -13,13 +15,16 @@ interface PartOfPayment {
 
 export interface ProviderPayment extends ObjectBase, PaymentFacts {
   readonly kind: 'payment';
-  /** It was created and no charge was tried. The provider is in the middle of the request, or stopped there. */
+  readonly status: Resolved<PaymentStatus>;
+  /** No charge was tried, or an edit has cleared the trace of the last try. */
   readonly isUnconfirmed?: boolean;
 }
 
 export interface ProviderRefund extends ObjectBase, PartOfPayment, RefundFacts {
   readonly kind: 'refund';
-  readonly metadata: Metadata;
+  readonly status: Resolved<RefundStatus>;
+  /** It has no entry in the provider's ledger. */
+  readonly movedNoMoney?: boolean;
 }
 
 export interface ProviderDispute extends ObjectBase, PartOfPayment, Omit<Dispute, 'id'> {
@@ -45,3 +50,12 @@ export interface Rejection {
 }
 
 export const invalid = (detail: string): Rejection => ({ code: 'invalid_request', detail });
+
+/** A payment keeps its rejection as its `decline`, so that any later attempt can give the same response. */
+export const declineOfRejection = ({ code, declineCode, detail }: Rejection): Decline => ({
+  code: declineCode ?? code,
+  message: detail,
+});
+
+export const rejectionOfDecline = ({ code, message }: Decline): Rejection =>
+  code === 'invalid_request' ? invalid(message) : { code: 'payment_declined', detail: message, declineCode: code };

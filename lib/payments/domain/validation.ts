@@ -11,12 +11,19 @@ export const refused = (detail: string) => ({ kind: 'invalid', rejection: invali
 
 type BodySchema = v.StrictObjectSchema<v.ObjectEntries, undefined>;
 
-export function validate<Schema extends BodySchema>(schema: Schema, body: unknown): Validated<v.InferOutput<Schema>> {
+export function validate<Schema extends BodySchema>(
+  schema: Schema,
+  body: unknown,
+  faultBetweenFields?: (request: v.InferOutput<Schema>) => string | undefined,
+): Validated<v.InferOutput<Schema>> {
   if (body === null || Object.getPrototypeOf(body) !== Object.prototype) {
     return refused('The body must be a JSON object.');
   }
   const result = v.safeParse(schema, body, { abortPipeEarly: true });
-  if (result.success) return { kind: 'valid', request: result.output };
+  if (result.success) {
+    const fault = faultBetweenFields?.(result.output);
+    return fault ? refused(fault) : { kind: 'valid', request: result.output };
+  }
   const fields = Object.keys(schema.entries);
   const faults = result.issues.slice(0, MAX_FAULTS_NAMED).map(({ type, expected, message, path }) => {
     const field = String(path?.[0]?.key);

@@ -1,14 +1,13 @@
 import { faultOfUnit } from '../domain/amounts.js';
-import type { Address, Payment } from '../domain/model.js';
+import { captureLabels, labelledCapture } from '../domain/labels.js';
+import { type Address, isEnding, type Payment } from '../domain/model.js';
 import { invalid } from '../domain/provider-objects.js';
 import type { CaptureRequest } from '../domain/requests.js';
-import { ProviderError } from '../providers/provider.js';
-import { planPayment, refresh } from './apply-payment.js';
-import { type Attempt, providerKeyOf } from './attempt.js';
-import { type Outcome, type Plan, recorded, rejected, withoutWrites } from './plan.js';
-import type { Services } from './services.js';
+import { carryOut, type Outcome, type Plan, recorded, rejected, withoutWrites } from './plan.js';
+import { finishEnding, planPayment, refresh } from './record-payment.js';
+import { type Attempt, fetchExisting, mayHaveOldSend, type Services } from './services.js';
 
-/** Takes the money of an authorized payment. What an earlier send did is read from the payment itself. */
+/** Takes the money of an authorized payment. The capture labels the intent with its operation, so it belongs to one key. */
 export async function capturePayment(
   services: Services,
   attempt: Attempt,
@@ -22,23 +21,32 @@ export async function capturePayment(
   if (fault) return rejected(invalid(fault));
 
   // Nothing is sent unless the payment is authorized. A delayed send could otherwise capture it after our 400.
-  const payment = stored.status === 'authorized' ? stored : await refresh(services, stored);
-  if (payment.status !== 'authorized' || !payment.providerId) return outcomeOf(payment, amount, attempt.mayHaveRun);
+  const payment = await upToDate(services, stored);
+  if (payment.status !== 'authorized' || !payment.providerId) return outcomeOf(services, payment, attempt, amount);
 
-  const provider = await services.provider();
-  const result = await provider.capture(payment.providerId, amount, providerKeyOf(address, attempt), services.deadline);
+  const capture = { amount, metadata: captureLabels(payment, attempt.operationId) };
+  // An intent is captured only once anyway, and a 500 that the provider has stored must block no retry.
+  const key = `${payment.id}-${attempt.operationId}-${attempt.attempt}`;
+  const result = await (await services.provider()).capture(payment.providerId, capture, key, services.deadline);
   if (result.kind === 'done') {
-    return recorded(await planPayment(services, address, result.object, { current: payment, isFresh: true }));
+    const plan = await planPayment(services, address, result.object, { current: payment, isFresh: true });
+    const again = () => capturePayment(services, attempt, address, request);
+    return { result: { kind: 'recorded', record: plan.result }, writes: plan.writes, again };
   }
   if (result.kind === 'failed' && result.ran === 'no') {
     attempt.markNoEffect();
     throw result.error;
   }
   const latest = await refresh(services, payment);
-  const mayBeOurs = attempt.mayHaveRun || result.kind === 'failed' || result.covers === 'send';
-  if (latest.status !== 'authorized') return outcomeOf(latest, amount, mayBeOurs);
+  if (latest.status !== 'authorized') return outcomeOf(services, latest, attempt, amount);
   if (result.kind === 'failed') throw result.error;
   return rejected(result.rejection);
+}
+
+/** A cancel that has begun comes first. */
+async function upToDate(services: Services, stored: Payment): Promise<Payment> {
+  if (isEnding(stored)) return (await carryOut(services, await finishEnding(services, stored))).result;
+  return stored.status === 'authorized' || stored.status === 'canceled' ? stored : refresh(services, stored);
 }
 
 function faultOfCapture({ captureMethod, currency, amount }: Payment, request: CaptureRequest): string | undefined {
@@ -48,12 +56,23 @@ function faultOfCapture({ captureMethod, currency, amount }: Payment, request: C
 }
 
 /** The outcome for a payment that is not waiting to be captured. */
-function outcomeOf(payment: Payment, amount: number, mayBeOurs: boolean): Plan<Outcome<Payment>> {
-  const { id, status, amountCaptured } = payment;
-  if (mayBeOurs && status === 'processing') throw new ProviderError('indeterminate', `${id} is still processing.`);
-  if (status !== 'succeeded') {
-    return rejected(invalid(`This payment cannot be captured, because its status is ${status}.`));
-  }
-  if (mayBeOurs && amountCaptured === amount) return recorded(withoutWrites(payment));
-  return rejected(invalid(`This payment is already paid. Another request has captured ${amountCaptured} of it.`));
+async function outcomeOf(
+  services: Services,
+  payment: Payment,
+  attempt: Attempt,
+  amount: number,
+): Promise<Plan<Outcome<Payment>>> {
+  const { status, amountCaptured, providerId } = payment;
+  // Earlier releases neither recorded a capture's label nor sent one.
+  const isUnrecorded = !payment.captureId && status === 'succeeded' && providerId;
+  const captureId = isUnrecorded
+    ? labelledCapture(await fetchExisting(services, 'payment', providerId))
+    : payment.captureId;
+  const isOurs = captureId ? captureId === attempt.operationId : mayHaveOldSend(attempt) && amountCaptured === amount;
+  if (isOurs && (status === 'succeeded' || status === 'processing')) return recorded(payment);
+  const detail =
+    status === 'succeeded'
+      ? `This payment is already paid. Another request has captured ${amountCaptured} of it.`
+      : `This payment cannot be captured, because its status is ${status}.`;
+  return rejected(invalid(detail));
 }

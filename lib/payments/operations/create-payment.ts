@@ -1,114 +1,170 @@
-import { labelsFor } from '../domain/labels.js';
-import { type Address, type Metadata, type Payment, paymentIdOf } from '../domain/model.js';
+import { changeOf, newPayment, statusChange } from '../domain/changes.js';
+import { ABANDONED_AFTER_MS } from '../domain/checks.js';
+import { type Address, isEnding, type Payment, paymentIdOf } from '../domain/model.js';
+import { draftOf, type PaymentOrder, toPaymentOrder } from '../domain/order.js';
+import { declineOfRejection, type ProviderPayment, type Rejection } from '../domain/provider-objects.js';
 import type { PaymentRequest } from '../domain/requests.js';
-import type { PaymentDraft, SendLog } from '../domain/send-log.js';
 import type { Validated } from '../domain/validation.js';
-import type { ChargeOrder } from '../providers/provider.js';
-import { planPayment } from './apply-payment.js';
-import type { Attempt } from './attempt.js';
-import { cancelUnrecorded } from './cancel-unrecorded.js';
-import { claimReference } from './claim-reference.js';
-import { closing, type Outcome, type Plan, recorded, rejected, rejectionOfClosed, withoutWrites } from './plan.js';
-import { sendOnce, type Transfer } from './send-once.js';
-import type { Services } from './services.js';
+import { adoptOldKey, refuseUnlessSent, resendOldRequest, withOldReference } from './earlier-releases.js';
+import { type Outcome, type Plan, recorded, rejected, tryWrites, withoutWrites } from './plan.js';
+import { finishEnding, hasTakenNothing, markEnding, planChange, planPayment, save } from './record-payment.js';
+import { type Attempt, fetchExisting, type Services } from './services.js';
+import { liveHolderOf, settleNow } from './settle-payment.js';
+
+// A payment has one intent, whose id is stored before it can be confirmed. An intent charges at most once, and never
+// after it is canceled. So however often these steps are repeated, or interrupted, the payment charges at most once.
+
+/** Kept back from a call to the provider, to save how it ended. */
+const SAVE_RESERVE_MS = 400;
+/** The payment code's deadline comes a little before its attempt ends, and a retry needs a moment after that. */
+const ATTEMPT_MARGIN_MS = 3000;
+
+type PaymentPlan = Plan<Outcome<Payment>>;
+
+/** One attempt at a payment. */
+interface Run {
+  readonly services: Services;
+  readonly attempt: Attempt;
+  readonly address: Address;
+  readonly order: PaymentOrder;
+}
 
 export async function createPayment(
   services: Services,
   attempt: Attempt,
   tenant: string,
   validated: Validated<PaymentRequest>,
-): Promise<Plan<Outcome<Payment>>> {
-  const { table, sendLogs, references, deployment, deadline } = services;
+): Promise<PaymentPlan> {
   const id = paymentIdOf(attempt.operationId);
   const address = { tenant, paymentId: id, id };
-  const transfer = toTransfer(services, address, validated);
-
-  /** Goes on from what earlier attempts, a cancel or the background have left. */
-  async function resume(): Promise<Plan<Outcome<Payment>>> {
-    // The log first: whoever closes it has written the record by then.
-    const log = await sendLogs.get(address);
-    const payment = await table.getPayment(address, deadline);
-    if (payment) return recorded(withoutWrites(payment), { writes: closing(services, log) });
-    if (!log || log.state === 'open') return send(log);
-    if (log.state === 'closed') return rejected(rejectionOfClosed(log));
-    await cancelUnrecorded(services, log);
-    return resume();
+  const stored = attempt.attempt === 1 ? undefined : await services.table.getPayment(address, services.deadline);
+  if (validated.kind === 'valid') {
+    const order = toPaymentOrder(validated.request, services.deployment.id, address);
+    return resume({ services, attempt, address, order }, stored);
   }
+  // A release with looser validation may have begun what this one refuses.
+  const begun = stored ? await settleNow(services, stored) : await refuseUnlessSent(services, attempt, address);
+  return begun ? recorded(begun) : rejected(validated.rejection);
+}
 
-  async function send(stored: SendLog | undefined): Promise<Plan<Outcome<Payment>>> {
-    const sent = await sendOnce(services, attempt, transfer, stored);
-    switch (sent.kind) {
-      case 'made': {
-        const { object, rejection, log } = sent;
-        const plan = await planPayment(services, address, object, { current: undefined, holdsReference: true });
-        const { credential } = await services.provider();
-        const note = deployment.writesToNote({ credential, witnessId: object.providerId });
-        return recorded(plan, { rejection, writes: [...closing(services, log), ...note] });
-      }
-      case 'rejected': {
-        const { rejection, log } = sent;
-        const reference = log.draft?.reference;
-        if (!reference && log.version === 0) return rejected(rejection);
-        const close = sendLogs.closeAsRejected(log, rejection);
-        const closeOnly = { ...rejected(rejection), writes: [close], again: resume };
-        if (!reference) return closeOnly;
-        // The release fails if another payment holds the reference, and then there is nothing to release.
-        return { ...closeOnly, writes: [close, references.release(address, reference)], again: async () => closeOnly };
-      }
-      case 'claimedBy':
-        return withoutWrites({ kind: 'referenceInUse', paymentId: sent.paymentId });
-      case 'settled':
-        return resume();
+/** Takes the next step that the record calls for. Whoever finds that the record has changed comes back here. */
+async function resume(run: Run, payment: Payment | undefined): Promise<PaymentPlan> {
+  const { services, order } = run;
+  if (!payment) return begin(run);
+  if (isEnding(payment)) return respond(run, await finishEnding(services, payment));
+  if (payment.status !== 'unresolved') return recorded(await withOldReference(services, payment, order.reference));
+  if (payment.oldSend) return resume(run, await resendOldRequest(services, payment, payment.oldSend, order));
+  if (!payment.providerId) return createIntent(run, payment);
+
+  // An earlier confirm may have arrived, or may still be on its way.
+  const intent = await fetchExisting(services, 'payment', payment.providerId);
+  if (!intent.isUnconfirmed) return conclude(run, payment, intent);
+  const kept = changeOf(payment, { abandonedAtMs: Date.now() + ABANDONED_AFTER_MS });
+  const isKept = await tryWrites(services, services.table.writesOf(kept));
+  return isKept ? confirm(run, kept.record, intent.providerId, false) : restart(run);
+}
+
+const restart = async (run: Run) =>
+  resume(run, await run.services.table.getPayment(run.address, run.services.deadline));
+
+/** Step 1. An order that has a live payment costs no call to the provider. */
+async function begin(run: Run): Promise<PaymentPlan> {
+  const { services, attempt, address, order } = run;
+  const paymentId = await liveHolderOf(services, address, order.reference);
+  if (paymentId) return withoutWrites({ kind: 'referenceInUse', paymentId });
+  if (attempt.format < 3) return resume(run, await adoptOldKey(services, attempt, address.tenant, draftOf(order)));
+  return createIntent(run, newPayment(address, draftOf(order), services.table.mode === 'live'));
+}
+
+/** Steps 2 and 3. The intent has no payment method, so one that loses the race to be stored can never charge. */
+async function createIntent(run: Run, payment: Payment): Promise<PaymentPlan> {
+  const { services, attempt, order } = run;
+  const provider = await services.provider().catch((error) => giveUpForNow(run, payment, error));
+  const deadline = services.deadline.minus(SAVE_RESERVE_MS);
+  const key = `${payment.id}-create-${attempt.attempt}`;
+  const created = await provider.create(order, key, deadline);
+  switch (created.kind) {
+    case 'done': {
+      const { providerId } = created.object;
+      const attemptMs = Math.min(services.deadline.remainingMs + ATTEMPT_MARGIN_MS, ABANDONED_AFTER_MS);
+      const { result, writes } = await planChange(
+        services,
+        changeOf(payment, { providerId, abandonedAtMs: Date.now() + attemptMs }),
+      );
+      const isStored = await tryWrites(services, [...writes, ...services.deployment.writesToNote()]);
+      return isStored ? confirm(run, result, providerId, true) : restart(run);
+    }
+    case 'rejected':
+      // After an earlier attempt, only a record can keep that one from storing its intent after all.
+      return attempt.attempt === 1 ? rejected(created.rejection) : fail(run, payment, created.rejection);
+    case 'failed':
+      attempt.markNoEffect();
+      return giveUpForNow(run, payment, created.error);
+  }
+}
+
+/** Step 4. `isFirst` means that this attempt stored the intent's id, so nobody has confirmed it before. */
+async function confirm(run: Run, payment: Payment, providerId: string, isFirst: boolean): Promise<PaymentPlan> {
+  const { services, attempt, order } = run;
+  const { spentKeys = 0 } = payment;
+  const key = `${payment.id}-confirm-${spentKeys + 1}`;
+  const provider = await services.provider();
+  const confirmed = await provider.confirm(providerId, order, key, services.deadline.minus(SAVE_RESERVE_MS));
+  switch (confirmed.kind) {
+    case 'done':
+      return conclude(run, payment, confirmed.object);
+    case 'rejected': {
+      const { rejection, object, covers } = confirmed;
+      if (isFirst && covers !== 'send') return fail(run, payment, rejection, object);
+      return conclude(run, payment, await fetchExisting(services, 'payment', providerId), rejection);
+    }
+    case 'failed': {
+      const { ran, isKeySpent, error } = confirmed;
+      if (ran === 'no') attempt.markNoEffect();
+      if (!isKeySpent) return giveUpForNow(run, payment, error);
+      if (ran !== 'earlier') return giveUpForNow(run, payment, error, spentKeys + 1);
+      // That was an earlier attempt's failure, played back. This attempt has yet to try.
+      return resume(run, await save(services, changeOf(payment, { spentKeys: spentKeys + 1 })));
     }
   }
-
-  return attempt.attempt === 1 ? send(undefined) : resume();
 }
 
-export const draftOf = ({ amount, currency, captureMethod, reference }: PaymentRequest): PaymentDraft => ({
-  amount,
-  currency: currency.toLowerCase(),
-  captureMethod: captureMethod ?? 'automatic',
-  reference: reference ?? null,
+/** Step 5. Another confirm may still be on its way, so a decline is final only once the intent is canceled. */
+async function conclude(
+  run: Run,
+  payment: Payment,
+  intent: ProviderPayment,
+  rejection?: Rejection,
+): Promise<PaymentPlan> {
+  const { services } = run;
+  if (!hasTakenNothing(intent)) {
+    return respond(run, await planPayment(services, payment, intent, { current: payment, isFresh: true }));
+  }
+  const decline = intent.isUnconfirmed && rejection ? declineOfRejection(rejection) : intent.decline;
+  const marked = await markEnding(services, payment, decline);
+  return isEnding(marked) ? respond(run, await finishEnding(services, marked), rejection) : resume(run, marked);
+}
+
+/** For a rejection that no other confirm can follow. The commit frees the reference. */
+async function fail(run: Run, payment: Payment, rejection: Rejection, intent?: ProviderPayment): Promise<PaymentPlan> {
+  const paymentMethod = intent?.paymentMethod ?? payment.paymentMethod;
+  const change = statusChange(payment, 'failed', { decline: declineOfRejection(rejection), paymentMethod });
+  return respond(run, await planChange(run.services, change), rejection);
+}
+
+/** Ends the attempt with a 503. The record lets its caller read or cancel the payment, and waits for the retry. */
+async function giveUpForNow(run: Run, payment: Payment, error: Error, spentKeys = payment.spentKeys): Promise<never> {
+  const change = changeOf(payment, { abandonedAtMs: Date.now() + ABANDONED_AFTER_MS, spentKeys });
+  await tryWrites(run.services, (await planChange(run.services, change)).writes);
+  throw error;
+}
+
+const respond = (
+  run: Run,
+  { result: record, writes }: Omit<Plan<Payment>, 'again'>,
+  rejection?: Rejection,
+): PaymentPlan => ({
+  result: { kind: 'recorded', record, rejection },
+  writes,
+  again: () => restart(run),
 });
-
-function toTransfer(services: Services, address: Address, validated: Validated<PaymentRequest>): Transfer<'payment'> {
-  if (validated.kind === 'invalid') return { kind: 'payment', ...address, order: validated.rejection };
-  const { request } = validated;
-  const draft = draftOf(request);
-  const order = toOrder(request, draft, labelsFor(services.deployment.id, address, draft.reference));
-  return {
-    kind: 'payment',
-    ...address,
-    draft,
-    filter: order.customer ? { customer: order.customer } : undefined,
-    order: (provider, deadline) => provider.charge(order, address.id, deadline),
-    claim: (credential) => claimReference(services, address, draft, credential),
-  };
-}
-
-function toOrder(
-  request: PaymentRequest,
-  { amount, currency, captureMethod }: PaymentDraft,
-  labels: Metadata,
-): ChargeOrder {
-  // Stripe reads an empty string as "not set". Leaving it out here makes both providers agree.
-  const metadata = Object.entries(request.metadata ?? {}).filter(([, value]) => value !== '');
-  // Sorted, because a retry may order its members differently and must still be the same request to the provider.
-  metadata.sort(([a], [b]) => (a < b ? -1 : 1));
-  return {
-    amount,
-    currency,
-    captureMethod,
-    paymentMethod: request.paymentMethod ?? undefined,
-    confirmationToken: request.confirmationToken ?? undefined,
-    customer: request.customer ?? undefined,
-    offSession: request.offSession ?? undefined,
-    setupFutureUsage: request.setupFutureUsage ?? undefined,
-    returnUrl: request.returnUrl ?? undefined,
-    receiptEmail: request.receiptEmail ?? undefined,
-    statementDescriptorSuffix: request.statementDescriptorSuffix || undefined,
-    description: request.description || undefined,
-    metadata: { ...Object.fromEntries(metadata), ...labels },
-  };
-}

@@ -1,20 +1,27 @@
+import { changeOf } from '../domain/changes.js';
 import { type Address, NO_PERSONAL_DATA, type Payment } from '../domain/model.js';
 import { pointerKeyOf } from '../store/items.js';
-import { closing, type Outcome, type Plan, withoutWrites } from './plan.js';
+import { type Outcome, type Plan, recorded, tryWrites, withoutWrites } from './plan.js';
+import { readRefunded } from './record-refund.js';
 import type { Services } from './services.js';
 
-/** Removes a payment's personal data. The record stays and is marked, so that no later change copies the data again. */
+/** Removes the personal data of a payment and its refunds. The record is marked, so no later change copies the data again. */
 export async function redactPayment(services: Services, address: Address): Promise<Plan<Outcome<Payment>>> {
-  const { table, sendLogs, deadline } = services;
-  const [previous, log] = await Promise.all([table.getPayment(address, deadline), sendLogs.get(address)]);
-  if (!previous) return withoutWrites({ kind: 'notFound' });
-  if (previous.isRedacted) return withoutWrites({ kind: 'recorded', record: previous });
-
-  const record = { ...previous, ...NO_PERSONAL_DATA, isRedacted: true, version: previous.version + 1 };
-  // An open send log names the customer too.
-  const writes = [...table.writesOf({ record, previous, event: 'payment.updated' }), ...closing(services, log)];
-  if (previous.customer) {
-    writes.push({ Delete: { TableName: table.tableName, Key: pointerKeyOf(previous, 'customer', previous.customer) } });
+  const { table } = services;
+  const again = () => redactPayment(services, address);
+  const known = await readRefunded(services, address);
+  if (!known) return withoutWrites({ kind: 'notFound' });
+  const { payment, refunds } = known;
+  if (payment.isRedacted) return recorded(payment);
+  // One at a time, because a transaction takes only 100. A refund that is added meanwhile fails the payment's write.
+  for (const refund of refunds.filter(({ metadata }) => Object.keys(metadata).length > 0)) {
+    if (!(await tryWrites(services, table.writesOf(changeOf(refund, { metadata: {} }))))) return again();
   }
-  return { result: { kind: 'recorded', record }, writes, again: () => redactPayment(services, address) };
+  const event = payment.status === 'unresolved' ? undefined : 'payment.updated';
+  const change = changeOf(payment, { ...NO_PERSONAL_DATA, isRedacted: true }, event);
+  const writes = table.writesOf(change);
+  if (payment.customer) {
+    writes.push({ Delete: { TableName: table.tableName, Key: pointerKeyOf(payment, 'customer', payment.customer) } });
+  }
+  return { result: { kind: 'recorded', record: change.record }, writes, again };
 }

@@ -1,12 +1,11 @@
 import type { Deadline } from '../../shared/deadline.js';
 import type { Kind, ProviderObjects } from '../domain/provider-objects.js';
-import { type Provider, ProviderError } from '../providers/provider.js';
+import { type Provider, unknownToAccount } from '../providers/provider.js';
 import type { Deployment } from '../store/deployment.js';
 import type { PaymentsTable } from '../store/payments-table.js';
 import type { References } from '../store/references.js';
-import type { SendLogs } from '../store/send-logs.js';
 
-/** Two objects at the provider that took money for one payment, one refund or one reference. */
+/** An object at the provider that moved money although its payment, its refund or its order was settled. */
 export interface Duplicate {
   /** Our payment or refund, which was there first. */
   readonly id: string;
@@ -18,15 +17,27 @@ export interface Duplicate {
 export interface Services {
   readonly deployment: Deployment;
   readonly table: PaymentsTable;
-  readonly sendLogs: SendLogs;
   readonly references: References;
-  /** Requests a second that the provider allows the account. Absent if it has no limit. */
-  readonly providerRateLimit: number | undefined;
   readonly deadline: Deadline;
   /** The same provider, with the same secret, for the whole invocation. */
   provider(): Promise<Provider>;
   onDuplicate(duplicate: Duplicate): void;
 }
+
+/** The part of the idempotency middleware's operation that the payment code uses. */
+export interface Attempt {
+  readonly operationId: string;
+  readonly attempt: number;
+  readonly startedAtMs: number;
+  readonly mayHaveRun: boolean;
+  readonly format: number;
+  readonly checkpoints: Readonly<Record<string, unknown>>;
+  markNoEffect(): void;
+}
+
+/** Whether an earlier release began the key's operation, and may have sent something for it. */
+export const mayHaveOldSend = ({ format, mayHaveRun }: Pick<Attempt, 'format' | 'mayHaveRun'>): boolean =>
+  format < 3 && mayHaveRun;
 
 /** An object that the provider must have, because we have seen it there. */
 export async function fetchExisting<Read extends Kind>(
@@ -35,6 +46,6 @@ export async function fetchExisting<Read extends Kind>(
   providerId: string,
 ): Promise<ProviderObjects[Read]> {
   const object = await (await services.provider()).get(kind, providerId, services.deadline);
-  if (!object) throw new ProviderError('indeterminate', `The provider does not know ${providerId}.`);
+  if (!object) throw unknownToAccount(providerId);
   return object;
 }

@@ -1,25 +1,18 @@
 import type { Deadline } from '../../shared/deadline.js';
 import { digest } from '../../shared/digest.js';
-import type { CaptureMethod, Metadata } from '../domain/model.js';
+import type { Metadata } from '../domain/model.js';
+import type { Confirmation, PaymentOrder } from '../domain/order.js';
 import type { Kind, ProviderObjects, ProviderPayment, ProviderRefund, Rejection } from '../domain/provider-objects.js';
-import type { SendReport } from '../domain/send-log.js';
+import type { MovementPage, MovementQuery } from '../movements/provider-movements.js';
 
-export interface Price {
+/** How far our clock may be from the provider's. SigV4 refuses a Lambda that is further than this from AWS's. */
+export const CLOCK_SKEW_MS = 5 * 60_000;
+/** Stripe remembers an idempotency key for at least 24 hours. The last one is left for clocks that disagree. */
+export const RESEND_WINDOW_MS = 23 * 3600_000;
+
+export interface CaptureOrder {
   readonly amount: number;
-  readonly currency: string;
-}
-
-export interface ChargeOrder extends Price {
-  readonly captureMethod: CaptureMethod;
-  readonly paymentMethod?: string;
-  readonly confirmationToken?: string;
-  readonly customer?: string;
-  readonly offSession?: boolean;
-  readonly setupFutureUsage?: 'on_session' | 'off_session';
-  readonly returnUrl?: string;
-  readonly receiptEmail?: string;
-  readonly statementDescriptorSuffix?: string;
-  readonly description?: string;
+  /** Is added to the intent's. */
   readonly metadata: Metadata;
 }
 
@@ -32,11 +25,23 @@ export interface RefundOrder {
 }
 
 export type SendResult<Made> =
-  /** The object exists. A payment that failed is one too, and comes with the provider's reason. */
-  | { readonly kind: 'done'; readonly object: Made; readonly rejection?: Rejection }
+  | { readonly kind: 'done'; readonly object: Made }
   /** `covers` is what the "no" speaks for: every send under the key, all sends of this call, or only the last one. */
-  | { readonly kind: 'rejected'; readonly rejection: Rejection; readonly covers: 'key' | 'call' | 'send' }
-  | ({ readonly kind: 'failed'; readonly error: ProviderError } & SendReport);
+  | {
+      readonly kind: 'rejected';
+      readonly rejection: Rejection;
+      readonly covers: 'key' | 'call' | 'send';
+      readonly object?: Made;
+    }
+  /** `earlier` means that the provider knew the key from another send. A spent key can only ever give a failure again. */
+  | {
+      readonly kind: 'failed';
+      readonly error: ProviderError;
+      readonly ran: 'no' | 'earlier' | 'maybe';
+      readonly isKeySpent?: boolean;
+    };
+
+type IntentResult = Promise<SendResult<ProviderPayment>>;
 
 export interface ListQuery<Listed extends Kind> {
   readonly kind: Listed;
@@ -44,8 +49,6 @@ export interface ListQuery<Listed extends Kind> {
   readonly toMs?: number;
   /** Lists the refunds or disputes of one payment. */
   readonly paymentProviderId?: string;
-  /** Shortens a list of payments, at a provider that can. */
-  readonly customer?: string;
   /** The previous page's `next`. */
   readonly after?: string;
 }
@@ -62,28 +65,28 @@ export interface ProviderReads {
   get<Read extends Kind>(kind: Read, id: string, deadline: Deadline): Promise<ProviderObjects[Read] | undefined>;
   /** Newest first, with no lag behind the writes. */
   list<Listed extends Kind>(query: ListQuery<Listed>, deadline: Deadline): Promise<ProviderPage<Listed>>;
+  listMovements(query: MovementQuery, deadline: Deadline): Promise<MovementPage>;
 }
 
 /** Each write runs at most once per `key`, for as long as the provider remembers that key. */
 export interface Provider extends ProviderReads {
-  charge(order: ChargeOrder, key: string, deadline: Deadline): Promise<SendResult<ProviderPayment>>;
+  /** Makes an intent that has no payment method. */
+  create(order: PaymentOrder, key: string, deadline: Deadline): IntentResult;
+  confirm(providerId: string, confirmation: Confirmation, key: string, deadline: Deadline): IntentResult;
+  capture(providerId: string, order: CaptureOrder, key: string, deadline: Deadline): IntentResult;
+  cancel(providerId: string, key: string, deadline: Deadline): IntentResult;
   refund(order: RefundOrder, key: string, deadline: Deadline): Promise<SendResult<ProviderRefund>>;
-  capture(providerId: string, amount: number, key: string, deadline: Deadline): Promise<SendResult<ProviderPayment>>;
-  cancel(providerId: string, key: string, deadline: Deadline): Promise<SendResult<ProviderPayment>>;
-  /** Uses up a charge's key without moving money. `done` proves that no charge ran under it, and that none can now. */
-  blockKey(like: Price, key: string, deadline: Deadline): Promise<SendResult<null>>;
+  /** The very request of earlier releases. It is only for the keys that they left unfinished. */
+  createAndConfirm(order: PaymentOrder, key: string, deadline: Deadline): IntentResult;
 }
 
 /** Gives the deployment's provider, whose code and secret may still have to be loaded. */
 export interface ProviderSource {
   connect(deadline: Deadline): Promise<Provider>;
-  /** The `credential` of what `connect` would give, if that is known without waiting. */
-  knownCredential(): string | undefined;
   /** Says that the provider refused the secret, so that the next `connect` reads it again. */
   invalidate(): void;
 }
 
-export const SANDBOX_CREDENTIAL = 'sandbox';
 export const credentialOf = (secretKey: string): string => digest(`credential\n${secretKey}`).slice(0, 12);
 
 /** Its message is safe to log: it never holds the provider's own error, which can carry a client secret. */
@@ -94,6 +97,8 @@ export class ProviderError extends Error {
     /** `indeterminate` means that the provider responds but cannot say what happened. `refused` is a read's 400. */
     readonly reason: 'unavailable' | 'credentials' | 'indeterminate' | 'refused',
     message: string,
+    /** Given if the error concerns this one object, so that work on others can go on. */
+    readonly providerId?: string,
   ) {
     super(message);
   }
@@ -102,6 +107,10 @@ export class ProviderError extends Error {
 // By name, because providers can be loaded as bundles of their own.
 export const isProviderError = (error: unknown): error is ProviderError =>
   error instanceof Error && error.name === 'ProviderError';
+
+/** We have seen the object at the provider, so an account that does not know it is the wrong one. */
+export const unknownToAccount = (providerId: string): ProviderError =>
+  new ProviderError('credentials', `The secret key is of an account that does not know ${providerId}.`, providerId);
 
 /** Every page of a list, from the query's `after` on. Each is fetched when the loop reaches it. */
 export async function* listPages<Listed extends Kind>(

@@ -1,15 +1,16 @@
 import { forEachAtMost } from '../../shared/for-each-at-most.js';
-import { isOpenDispute, withNextCheck } from '../domain/checks.js';
+import { changeOf } from '../domain/changes.js';
+import { isOpenDispute } from '../domain/checks.js';
 import type { MoneyRecord, Payment } from '../domain/model.js';
-import { planDispute, refresh } from '../operations/apply-payment.js';
-import { carryOut } from '../operations/plan.js';
-import { type Recorded, Recorder } from '../operations/record.js';
+import { carryOut, tryWrites } from '../operations/plan.js';
+import { planDispute, type Recorded, Recorder } from '../operations/record.js';
+import { refresh } from '../operations/record-payment.js';
 import { fetchExisting, type Services } from '../operations/services.js';
 import { toRecord } from '../store/items.js';
 import { type Parked, park, toParked, unpark } from '../store/parked.js';
 import type { Run } from './run.js';
 
-// The pace is set by the turns that reads take. This only hides each read's latency.
+// Few, so that the reconciler leaves the provider's rate limit to payments.
 const CHECKS_AT_ONCE = 2;
 
 /** Asks the provider again about the records that can still change, and about the objects that were set aside. */
@@ -43,19 +44,21 @@ async function retry(run: Run, parked: Parked): Promise<void> {
 }
 
 async function check(run: Run, record: MoneyRecord): Promise<void> {
-  const { table, deadline } = run.services;
   const isChecked = await run.tryObject(record.providerId ?? record.id, () => bringUpToDate(run.services, record));
-  const postponed = withNextCheck(record, Date.now());
+  const postponed = changeOf(record, {});
   // A record leaves the index only after a check that the provider responded to.
-  if (!isChecked && postponed.checkAtMs === undefined) return;
-  // The same version and no event. If the record has changed, this write fails, and that change set the next check.
-  await table.database.write(table.writesOf({ record: postponed, previous: record }), deadline);
+  if (!isChecked && postponed.record.checkAtMs === undefined) return;
+  // If the record has changed, this write fails, and that change set the next check.
+  await tryWrites(run.services, run.services.table.writesOf(postponed));
 }
 
 async function bringUpToDate(services: Services, record: MoneyRecord): Promise<Recorded> {
   switch (record.kind) {
     case 'refund':
-      return new Recorder(services).recordRefundAt(record, await fetchExisting(services, 'refund', record.providerId));
+      return new Recorder(services).recordRefundAt(
+        record,
+        await fetchExisting(services, 'refund', record.providerId ?? ''),
+      );
     case 'payment':
       return (await withDisputesChecked(services, await refresh(services, record))).version > record.version
         ? 'changed'

@@ -1,28 +1,45 @@
-import { withPacedReads } from '../operations/paced-reads.js';
+import { followOldLog } from '../operations/earlier-releases.js';
 import type { Services } from '../operations/services.js';
 import { checkDue } from './checks.js';
 import { type Report, Run } from './run.js';
-import { SCANS, scan } from './scans.js';
+import { scan, scanOldPayments } from './scans.js';
 import { settleDue } from './settle.js';
 
 export type OnObjectFailure = (id: string, error: unknown) => void;
+
+/** A run starts every minute. Two at once would be correct, but would read everything twice. */
+const LONGEST_SETTLE_MS = 55_000;
 
 /**
  * Records whatever the provider did for this deployment and our table does not show. It never moves money.
  * Each shard is an invocation of its own, so that no one process limits how much can be reconciled.
  */
 export function reconcile(services: Services, shard: number, onObjectFailure: OnObjectFailure): Promise<Report> {
-  const run = new Run(withPacedReads(services, 'background'), onObjectFailure);
+  const run = new Run(services, onObjectFailure);
   const work = async () => {
     // It reads the deployment's history anew, which tells the scans whose objects are ours.
     await services.deployment.remember(services.deadline);
-    await run.all([...SCANS.map((each) => scan(run, shard, each)), checkDue(run, shard)]);
+    // Anyone can make a refund or a dispute. But every intent that can charge has a record, so those are read by id.
+    const jobs = [
+      scan(run, shard, 'refund'),
+      scan(run, shard, 'dispute'),
+      checkDue(run, shard),
+      scanOldPayments(run, shard),
+    ];
+    await run.all(shard === 0 ? [...jobs, followOldLogs(run)] : jobs);
   };
   return run.all([work()]);
 }
 
-/** Finds out what became of the operations whose outcome is unknown, so that their next retry need not. */
+/** Settles the payments and refunds whose outcome is unknown and whose callers have stopped retrying. */
 export function settle(services: Services, onObjectFailure: OnObjectFailure): Promise<Report> {
-  const run = new Run(withPacedReads(services, 'background'), onObjectFailure);
-  return run.all([services.deployment.remember(services.deadline), settleDue(run)]);
+  const run = new Run({ ...services, deadline: services.deadline.within(LONGEST_SETTLE_MS) }, onObjectFailure);
+  return run.all([services.deployment.remember(services.deadline).then(() => settleDue(run))]);
+}
+
+async function followOldLogs(run: Run): Promise<void> {
+  const { table, deadline } = run.services;
+  for await (const logs of table.due('sends', 2 ** 48 - 1, deadline)) {
+    for (const log of logs) await run.tryObject(log.id, () => followOldLog(run.services, log));
+  }
 }

@@ -3,11 +3,18 @@ import { isUpToDate } from '../domain/changes.js';
 import { labelledAddress } from '../domain/labels.js';
 import type { Address } from '../domain/model.js';
 import type { Kind, ProviderObject } from '../domain/provider-objects.js';
-import type { Slice, TimeRange } from '../domain/time-ranges.js';
 import { hasOwnLabel, Recorder } from '../operations/record.js';
-import { cursorsOfAccount, SCAN_OVERLAP_MS } from '../operations/scan-progress.js';
 import type { Services } from '../operations/services.js';
-import { type Cursor, doneUntilMsOf, putCursor, tableCreatedAtMs } from '../store/cursors.js';
+import { CLOCK_SKEW_MS } from '../providers/provider.js';
+import {
+  type Cursor,
+  doneUntilMsOf,
+  getCursors,
+  putCursor,
+  type SavedCursor,
+  type Slice,
+  tableCreatedAtMs,
+} from '../store/cursors.js';
 import { park } from '../store/parked.js';
 import type { Run } from './run.js';
 
@@ -18,34 +25,21 @@ const FIRST_RUN_LOOKS_BACK_MS = 7 * 24 * HOUR_MS;
 // Each cursor covers fixed time slices, so changing this interval invalidates saved cursors.
 const ROUND_MS = 15 * 60_000;
 const PAYMENTS_AT_ONCE = 16;
-
-export interface Scan {
-  readonly name: string;
-  readonly kind: Kind;
-  readonly behindMs: number;
-  readonly minWindowMs: number;
-}
-
-// The late scans find what the provider lists long after its creation time, as it may after a 500.
-export const SCANS: readonly Scan[] = [
-  { name: 'payments', kind: 'payment', behindMs: 0, minWindowMs: 0 },
-  { name: 'refunds', kind: 'refund', behindMs: 0, minWindowMs: 0 },
-  { name: 'disputes', kind: 'dispute', behindMs: 0, minWindowMs: 0 },
-  { name: 'late-payments', kind: 'payment', behindMs: 25 * HOUR_MS, minWindowMs: 6 * HOUR_MS },
-  { name: 'late-refunds', kind: 'refund', behindMs: 25 * HOUR_MS, minWindowMs: 6 * HOUR_MS },
-];
+/** Each window starts this far inside the one before, for wrong clocks and for objects that are listed a little late. */
+const SCAN_OVERLAP_MS = CLOCK_SKEW_MS + 60_000;
 
 /** Reads a shard's part of one of the provider's lists until it has caught up. It saves its place after every page. */
-export async function scan(run: Run, shard: number, { name, kind, behindMs, minWindowMs }: Scan): Promise<void> {
+export async function scan(run: Run, shard: number, kind: Kind, range?: Slice): Promise<void> {
   const { services } = run;
   const { table, deadline } = services;
-  const targetMs = run.startedAtMs - behindMs;
+  const name = range ? `old-${kind}s` : `${kind}s`;
+  const targetMs = Math.min(run.startedAtMs, range?.toMs ?? run.startedAtMs);
   const key = { scan: name, shards: table.shards, shard, credential: (await services.provider()).credential };
   const saved = await savedCursor(services, name, shard);
-  let cursor = saved ?? { doneUntilMs: Math.min(await firstStartMs(run), targetMs) };
+  let cursor = saved ?? { doneUntilMs: Math.min(range?.fromMs ?? (await firstStartMs(run)), targetMs) };
   try {
     if (!saved) await putCursor(table, { ...key, cursor }, deadline);
-    while (cursor.window || targetMs - cursor.doneUntilMs > minWindowMs) {
+    while (cursor.window || cursor.doneUntilMs < targetMs) {
       const { toMs, unfinished } = cursor.window ?? nextWindow(cursor.doneUntilMs, targetMs, key);
       const [slice, ...later] = unfinished;
       const remaining = slice ? [...(await scanPage(run, kind, slice)), ...later] : [];
@@ -55,8 +49,29 @@ export async function scan(run: Run, shard: number, { name, kind, behindMs, minW
       cursor = next;
     }
   } finally {
-    run.noteLag(Date.now() - behindMs - minWindowMs - cursor.doneUntilMs);
+    run.noteLag(Math.min(Date.now(), range?.toMs ?? Date.now()) - cursor.doneUntilMs);
   }
+}
+
+/** Earlier releases charged before they recorded, and scanned the payments. This goes on for a day from where they stopped. */
+export async function scanOldPayments(run: Run, shard: number): Promise<void> {
+  const { table, deadline } = run.services;
+  const stoppedAtMs = doneUntilMsOf(await getCursors(table, 'payments', deadline));
+  if (stoppedAtMs) await scan(run, shard, 'payment', { fromMs: stoppedAtMs, toMs: stoppedAtMs + MAX_WINDOW_MS });
+}
+
+/** A scan's cursors in the account of the present secret. Another account's say nothing about this one's lists. */
+async function cursorsOfAccount(services: Services, name: string): Promise<SavedCursor[]> {
+  const { table, deployment, deadline } = services;
+  const [saved, provider] = await Promise.all([getCursors(table, name, deadline), services.provider()]);
+  const own = saved.filter(({ credential = provider.credential }) => credential === provider.credential);
+  const doneUntilMs = doneUntilMsOf(own) ?? 0;
+  for (const other of saved) {
+    // Telling the account takes a read from the provider, so it is only done for a cursor that would help.
+    if (!other.credential || own.includes(other) || other.cursor.doneUntilMs <= doneUntilMs) continue;
+    if (await deployment.isSameAccount(other.credential, provider, deadline)) own.push(other);
+  }
+  return own;
 }
 
 /** The shard's own cursor, unless a team of another size has come further. */
@@ -80,7 +95,7 @@ function nextWindow(doneUntilMs: number, targetMs: number, { shard, shards }: { 
 }
 
 /** A shard's part of a window. A list can only be read page by page, so each shard gets a slice of every round. */
-function slicesOf(window: TimeRange, shard: number, shards: number): Slice[] {
+function slicesOf(window: Slice, shard: number, shards: number): Slice[] {
   if (shards === 1) return [window];
   const slices: Slice[] = [];
   for (let round = Math.floor(window.fromMs / ROUND_MS); round * ROUND_MS <= window.toMs; round++) {
@@ -95,11 +110,10 @@ async function scanPage(run: Run, kind: Kind, slice: Slice): Promise<Slice[]> {
   const { services } = run;
   const { table, deployment, deadline } = services;
   const provider = await services.provider();
-  const { objects, next } = await provider.list({ kind, ...slice }, deadline);
+  const { objects, next } = await run.patiently(() => provider.list({ kind, ...slice }, deadline));
   const [first] = objects;
-  if (first?.kind === 'payment') {
-    await deployment.rememberWitness({ credential: provider.credential, witnessId: first.providerId }, deadline);
-  }
+  const witnessId = first?.kind === 'payment' ? first.providerId : first?.paymentProviderId;
+  if (witnessId) await deployment.rememberWitness({ credential: provider.credential, witnessId }, deadline);
 
   // One payment's objects take turns, because each of them rewrites that payment.
   const byPayment = new Map<string | null, ProviderObject[]>();

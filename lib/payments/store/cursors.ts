@@ -1,7 +1,13 @@
 import { DescribeTableCommand } from '@aws-sdk/client-dynamodb';
 import type { Deadline } from '../../shared/deadline.js';
-import type { Slice } from '../domain/time-ranges.js';
 import type { PaymentsTable } from './payments-table.js';
+
+/** The part of a list that is still to be read, with both ends. Lists run newest first, and go on below `after`. */
+export interface Slice {
+  readonly fromMs: number;
+  readonly toMs: number;
+  readonly after?: string;
+}
 
 /** How far a scan has come: all of its shard's time before `doneUntilMs`, and perhaps part of the next window. */
 export interface Cursor {

@@ -13,7 +13,7 @@ interface Note {
   readonly deploymentId: string;
   readonly shards: number;
   readonly credential?: string;
-  /** A payment that was made with `credential`. Only a secret of the same account can read it. */
+  /** A payment that `credential` could read. Only a secret of the same account can read it. */
   readonly witnessId?: string;
 }
 
@@ -22,7 +22,7 @@ export type Witness = Required<Pick<Note, 'credential' | 'witnessId'>>;
 /** What the table remembers of earlier settings, so that a deploy that forgets one loses nothing. One per process. */
 export class Deployment {
   private history: { readonly notes: readonly Note[]; readonly readAtMs: number } | undefined;
-  private readonly notedCredentials = new Set<string>();
+  private hasNotedSettings = false;
   private readonly isSameAccountByPair = new Map<string, boolean>();
 
   constructor(
@@ -66,11 +66,11 @@ export class Deployment {
     await this.table.database.write([this.toWrite({ ...this.settings, ...witness }, 0)], deadline);
   }
 
-  /** The note to add to this process's first commit, where it costs no call. The reconciler makes up for a lost one. */
-  writesToNote(witness: Witness): Write[] {
-    if (this.notedCredentials.has(witness.credential)) return [];
-    this.notedCredentials.add(witness.credential);
-    return [this.toWrite({ ...this.settings, ...witness }, Math.floor(Math.random() * COPIES))];
+  /** The note to add to this process's first payment, where it costs no call. The reconciler makes up for a lost one. */
+  writesToNote(): Write[] {
+    if (this.hasNotedSettings) return [];
+    this.hasNotedSettings = true;
+    return [this.toWrite(this.settings, Math.floor(Math.random() * COPIES))];
   }
 
   private get settings(): Note {

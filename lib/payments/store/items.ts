@@ -4,7 +4,10 @@ import { type Address, createdAtMsOf, type MoneyRecord, type Payment, type Refun
 
 // The keys and items of the payments table. All of this is part of the stored format.
 
-export const FORMAT = 2;
+/** Records have this format, and earlier releases refuse it. */
+export const RECORD_FORMAT = 3;
+/** Every other item is as it was, so that functions of the last release can read it during a deploy. */
+export const ITEM_FORMAT = 2;
 // Sorts before `re_…`, so a query reads the payment's version before the refunds that it guards.
 export const PAYMENT_SORT_KEY = 'payment';
 
@@ -35,63 +38,62 @@ export const listPartitionOf = (tenant: string, kind: MoneyRecord['kind'], shard
 
 /** Throws for an item of a later release. Guessing at one, say after a rollback, could lose what it holds. */
 export function checkFormat({ format, pk, sk }: Item): void {
-  if (format !== 1 && format !== FORMAT) {
-    throw new Error(`The item ${pk} ${sk} has format ${format}, and this release reads up to format ${FORMAT}.`);
+  if (!(format >= 1 && format <= RECORD_FORMAT)) {
+    throw new Error(`The item ${pk} ${sk} has format ${format}, and this release reads up to format ${RECORD_FORMAT}.`);
   }
 }
 
-/** A write unit covers 1 KB, so members that have their usual value are left out. */
+// A write unit covers 1 KB, so members that have these values are left out.
+const USUAL = { revision: 0, providerId: null, reference: null, amountCaptured: 0 } as const;
+const USUAL_OF_PAYMENT = {
+  ...USUAL,
+  captureMethod: 'automatic',
+  customer: null,
+  description: null,
+  receiptEmail: null,
+  decline: null,
+  nextAction: null,
+  succeededAtMs: null,
+  isRedacted: false,
+  unresolvedRefunds: 0,
+} as const;
+
 export function toAttributes(record: MoneyRecord): Item {
-  const reference = record.reference ?? undefined;
-  if (record.kind === 'refund') return { ...record, reference };
+  const usual: Item = record.kind === 'payment' ? USUAL_OF_PAYMENT : USUAL;
   return {
-    ...record,
-    reference,
-    // An index's key cannot be null.
-    providerId: record.providerId ?? undefined,
+    ...Object.fromEntries(Object.entries(record).filter(([name, value]) => usual[name] !== value)),
     // As one string, because a name such as `constructor` derails the SDK's marshalling.
     metadata: JSON.stringify(record.metadata),
-    captureMethod: record.captureMethod === 'automatic' ? undefined : record.captureMethod,
-    receiptEmail: record.receiptEmail ?? undefined,
-    succeededAtMs: record.succeededAtMs ?? undefined,
-    disputes: record.disputes.length > 0 ? record.disputes : undefined,
-    isRedacted: record.isRedacted || undefined,
+    ...(record.kind === 'payment'
+      ? { disputes: record.disputes.length > 0 ? record.disputes : undefined }
+      : { reference: record.paymentReference, paymentReference: undefined, refundReference: record.reference }),
   };
 }
 
 export const toRecord = (item: Item): MoneyRecord => (item.kind === 'payment' ? toPayment(item) : toRefund(item));
 
-export function toPayment(item: Item): Payment {
-  const hasSucceeded = item.status === 'succeeded';
-  return {
-    providerId: null,
-    reference: null,
-    captureMethod: 'automatic',
-    receiptEmail: null,
-    disputes: [],
-    isRedacted: false,
-    // Format 1 captured everything at once, and did not record when.
-    amountCaptured: hasSucceeded ? item.amount : 0,
-    succeededAtMs: hasSucceeded ? createdAtMsOf(item.id) : null,
-    ...membersOf<Omit<Payment, OptionalAttribute>>(item),
-    metadata: JSON.parse(item.metadata),
-  };
-}
-
-export const toRefund = (item: Item): Refund => ({
-  reference: null,
-  amountCaptured: 0,
-  ...membersOf<Omit<Refund, 'reference' | 'amountCaptured'>>(item),
+export const toPayment = (item: Item): Payment => ({
+  ...USUAL_OF_PAYMENT,
+  disputes: [],
+  // Format 1 captured everything at once, and did not record when.
+  ...(item.status === 'succeeded' && { amountCaptured: item.amount, succeededAtMs: createdAtMsOf(item.id) }),
+  ...membersOf<Omit<Payment, keyof typeof USUAL_OF_PAYMENT | 'disputes'>>(item),
+  metadata: JSON.parse(item.metadata),
 });
 
-type OptionalAttribute =
-  | ('providerId' | 'reference' | 'captureMethod' | 'receiptEmail')
-  | ('disputes' | 'isRedacted' | 'amountCaptured' | 'succeededAtMs');
+// A refund's attribute `reference` has always been its payment's.
+export const toRefund = ({ reference = null, refundReference = null, metadata = '{}', ...item }: Item): Refund => ({
+  ...USUAL,
+  ...membersOf<Omit<Refund, keyof typeof USUAL>>(item),
+  reference: refundReference,
+  paymentReference: reference,
+  metadata: JSON.parse(metadata),
+});
 
 /** The item without its keys and the attributes that only indexes and events use. */
 export function membersOf<Members>(item: Item): Members {
   checkFormat(item);
-  const { pk, sk, format, mode, listShard, checkShard, checkAt, event, eventReference, eventDispute, ...members } =
-    item;
+  const { pk, sk, format, mode, listShard, checkShard, checkAt, ...rest } = item;
+  const { event, eventReference, eventRefundReference, eventDispute, ...members } = rest;
   return members as Members;
 }

@@ -5,18 +5,20 @@ import type { Change } from '../domain/changes.js';
 import { escapedForEvent } from '../domain/events.js';
 import {
   type Address,
+  isUnsettled,
   type Mode,
   type MoneyRecord,
   type Payment,
   paymentAddress,
   type Refund,
 } from '../domain/model.js';
+import { movementsOf } from '../movements/journal.js';
 import {
   addressOfKey,
-  FORMAT,
+  ITEM_FORMAT,
   listPartitionOf,
-  POINTER_FIELDS,
   pointerKeyOf,
+  RECORD_FORMAT,
   recordKeyOf,
   toAttributes,
   toPayment,
@@ -42,6 +44,17 @@ export const ifVersionIs = (version: number | undefined): Condition =>
   version
     ? { ConditionExpression: 'version = :version', ExpressionAttributeValues: { ':version': version } }
     : { ConditionExpression: 'attribute_not_exists(pk)' };
+
+function ifUnchanged(previous: MoneyRecord | undefined): Condition {
+  if (!previous) return ifVersionIs(undefined);
+  const { revision, version } = previous;
+  if (revision)
+    return { ConditionExpression: 'revision = :revision', ExpressionAttributeValues: { ':revision': revision } };
+  return { ...ifVersionIs(version), ConditionExpression: 'version = :version AND attribute_not_exists(revision)' };
+}
+
+/** The queue of the check index in which a shard's unsettled records wait. */
+export const unsettledQueueOf = (shard: number): string => `unresolved#${shard}`;
 
 /** Payments and refunds. A payment and its refunds share a partition that only their tenant can name. */
 export class PaymentsTable {
@@ -96,32 +109,35 @@ export class PaymentsTable {
   }
 
   /** The writes that make a change. The first is the record's, and its `event` goes out through the table's stream. */
-  writesOf({ record, previous, event, disputeId = '' }: Change): Write[] {
+  writesOf(change: Change): Write[] {
+    const { record, previous, event, disputeId = '' } = change;
     const shard = this.shardOf(record.id);
+    const [orderReference, refundReference] =
+      record.kind === 'refund' ? [record.paymentReference, record.reference] : [record.reference];
+    const moved = movementsOf(this, change);
     const item = {
       ...toAttributes(record),
       ...recordKeyOf(record),
-      ...this.checkAttributes(shard, record.checkAtMs),
+      ...this.checkAttributes(isUnsettled(record) ? unsettledQueueOf(shard) : shard, record.checkAtMs),
       [LIST_INDEX.partitionKey]: listPartitionOf(record.tenant, record.kind, shard),
+      format: RECORD_FORMAT,
       mode: this.mode,
       ...(event && {
         event,
-        eventReference: escapedForEvent(record.reference ?? ''),
+        eventReference: escapedForEvent(orderReference ?? ''),
+        eventRefundReference: escapedForEvent(refundReference ?? ''),
         eventDispute: disputeId,
         updatedAtMs: Date.now(),
       }),
+      ...moved.attributes,
     };
-    const pointers = record.kind === 'payment' ? this.newPointersOf(record, previous) : [];
-    return [this.put(item, ifVersionIs(previous?.version)), ...pointers];
+    return [this.put(item, ifUnchanged(previous)), ...this.customerPointerOf(change), ...moved.writes];
   }
 
-  /** The writes by which a payment can be found by its reference and by its customer. */
-  private newPointersOf(payment: Payment, previous: MoneyRecord | undefined): Write[] {
-    return POINTER_FIELDS.flatMap((field) => {
-      const value = payment[field];
-      const hasPointer = previous?.kind === 'payment' && previous[field] === value;
-      return value && !hasPointer ? [this.put(pointerKeyOf(payment, field, value))] : [];
-    });
+  private customerPointerOf({ record, previous }: Change): Write[] {
+    if (record.kind !== 'payment' || !record.customer) return [];
+    const hasPointer = previous?.kind === 'payment' && previous.customer === record.customer;
+    return hasPointer ? [] : [this.put(pointerKeyOf(record, 'customer', record.customer))];
   }
 
   /** What puts an item in a queue of the check index. */
@@ -169,6 +185,6 @@ export class PaymentsTable {
 
   /** A put of any of this table's items. */
   put(item: Item, condition?: Condition): Write {
-    return { Put: { TableName: this.tableName, Item: { ...item, format: FORMAT }, ...condition } };
+    return { Put: { TableName: this.tableName, Item: { format: ITEM_FORMAT, ...item }, ...condition } };
   }
 }

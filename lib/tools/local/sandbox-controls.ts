@@ -34,7 +34,12 @@ interface Action {
 
 export type ActionResult =
   | { readonly kind: 'done'; readonly status: string; readonly returnUrl: string | undefined }
-  | { readonly kind: 'wrongState'; readonly needs: string }
+  | {
+      readonly kind: 'wrongState';
+      readonly needs: string;
+      readonly status: string;
+      readonly returnUrl: string | undefined;
+    }
   | { readonly kind: 'unknownPayment' }
   | { readonly kind: 'unknownAction'; readonly actions: readonly string[] };
 
@@ -92,11 +97,15 @@ export class SandboxControls {
   async act(providerId: string, name: string): Promise<ActionResult> {
     const action = ACTIONS.get(name);
     if (!action) return { kind: 'unknownAction', actions: [...ACTIONS.keys()] };
-    if (!(await this.find(providerId))) return { kind: 'unknownPayment' };
     const services = servicesFor(this.runtime);
     const changed = await action.run(this.sandbox, providerId, services.deadline);
-    if (!changed) return { kind: 'wrongState', needs: action.needs };
-    await syncFromProvider(services, changed.kind, changed.providerId);
-    return { kind: 'done', status: changed.status, returnUrl: changed.returnUrl };
+    // A second click changes nothing, and may get its response before the first click's change is recorded.
+    const object: Changed | undefined = changed ?? (await this.find(providerId));
+    if (!object) return { kind: 'unknownPayment' };
+    await syncFromProvider(services, object.kind, object.providerId);
+    const { status, returnUrl } = object;
+    return changed
+      ? { kind: 'done', status, returnUrl }
+      : { kind: 'wrongState', needs: action.needs, status, returnUrl };
   }
 }

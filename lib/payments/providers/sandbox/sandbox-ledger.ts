@@ -4,7 +4,7 @@ import { hexTime } from '../../../shared/ids.js';
 import type { Kind, ProviderObjects, ProviderPayment } from '../../domain/provider-objects.js';
 import { CREATED_INDEX } from '../../store/tables.js';
 import type { ListQuery, ProviderPage } from '../provider.js';
-import { SANDBOX_SETTLES_AFTER_MS } from './sandbox-methods.js';
+import { reached, SANDBOX_SETTLES_AFTER_MS } from './sandbox-methods.js';
 
 const FORMAT = 1;
 const PAGE_SIZE = 100;
@@ -15,12 +15,7 @@ interface SandboxObjects extends ProviderObjects {
   readonly payment: SandboxPayment;
 }
 
-/** Stands where a payment would, so that no charge can be made under its key. */
-interface Block {
-  readonly kind: 'block';
-}
-
-export type Entry = SandboxObjects[Kind] | Block;
+export type Entry = SandboxObjects[Kind];
 
 export const isOfKind =
   <Wanted extends Kind>(kind: Wanted) =>
@@ -64,7 +59,7 @@ export class SandboxLedger {
       sk: String(position).padStart(8, '0'),
       format: FORMAT,
       kind: entry.kind,
-      created: hexTime(entry.kind === 'block' ? Date.now() : entry.createdAtMs),
+      created: hexTime(entry.createdAtMs),
       object: JSON.stringify(entry),
       laterStatus,
     };
@@ -79,6 +74,7 @@ export class SandboxLedger {
     providerId: string,
     change: (object: SandboxObjects[Changed]) => SandboxObjects[Changed] | undefined,
     deadline: Deadline,
+    laterStatus?: string,
   ): Promise<SandboxObjects[Changed] | undefined> {
     for (;;) {
       const items = await this.itemsOf(paymentProviderIdOf(providerId), deadline);
@@ -88,7 +84,7 @@ export class SandboxLedger {
       if (!item || !changed) return undefined;
       const put = {
         TableName: this.tableName,
-        Item: { ...item, object: JSON.stringify(changed), laterStatus: undefined },
+        Item: { ...item, object: JSON.stringify(changed), laterStatus },
         ConditionExpression: '#object = :object',
         ExpressionAttributeNames: { '#object': 'object' },
         ExpressionAttributeValues: { ':object': item.object },
@@ -114,7 +110,7 @@ export const paymentProviderIdOf = (providerId: string): string => providerId.sp
 function toEntry({ object: json, laterStatus }: Item): Entry {
   const stored = JSON.parse(json);
   const hasSettled = laterStatus && Date.now() - stored.createdAtMs >= SANDBOX_SETTLES_AFTER_MS;
-  const entry = hasSettled ? { ...stored, status: laterStatus } : stored;
+  const entry = hasSettled ? { ...stored, status: reached(laterStatus, stored) } : stored;
   if (entry.kind === 'refund' && entry.status === 'failed')
     return { ...entry, failureReason: 'expired_or_canceled_card' };
   if (entry.kind !== 'payment') return entry;

@@ -1,5 +1,9 @@
-import type { Decline, PaymentStatus, RefundStatus } from '../../domain/model.js';
-import type { Price } from '../provider.js';
+import type { Decline } from '../../domain/model.js';
+import type { PaymentOrder } from '../../domain/order.js';
+import type { ProviderPayment, ProviderRefund } from '../../domain/provider-objects.js';
+
+export type PaymentStatus = ProviderPayment['status'];
+type RefundStatus = ProviderRefund['status'];
 
 /** What the sandbox does with a payment method. Of two statuses, the second follows the first after a few seconds. */
 export interface Behaviour {
@@ -50,9 +54,13 @@ const MINIMUMS: Readonly<Record<string, number>> = { usd: 50, eur: 50, gbp: 30, 
 const WITHOUT_FRACTIONS = ['isk', 'ugx'];
 
 /** Why Stripe would refuse this price, if it would. */
-export function faultOfPrice({ amount, currency }: Price): string | undefined {
+export function faultOfPrice({ amount, currency }: PaymentOrder): string | undefined {
   const minimum = MINIMUMS[currency] ?? 1;
   if (amount < minimum) return `amount: must be at least ${minimum} in ${currency}.`;
   const isFraction = WITHOUT_FRACTIONS.includes(currency) && amount % 100 !== 0;
   return isFraction ? `amount: must be a multiple of 100 in ${currency}, which has no fractions.` : undefined;
 }
+
+/** Under manual capture, a payment stops short of success. */
+export const reached = (status: PaymentStatus, { captureMethod }: ProviderPayment): PaymentStatus =>
+  status === 'succeeded' && captureMethod === 'manual' ? 'authorized' : status;

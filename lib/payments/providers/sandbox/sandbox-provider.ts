@@ -1,34 +1,52 @@
 import type { Database } from '../../../shared/database.js';
 import type { Deadline } from '../../../shared/deadline.js';
-import { type NextAction, type PaymentStatus, refundedTotal } from '../../domain/model.js';
-import type {
-  Kind,
-  ProviderDispute,
-  ProviderObjects,
-  ProviderPayment,
-  ProviderRefund,
-  Rejection,
-} from '../../domain/provider-objects.js';
+import { type NextAction, refundedTotal } from '../../domain/model.js';
+import { type Confirmation, draftOf, type PaymentOrder } from '../../domain/order.js';
 import {
-  type ChargeOrder,
+  type Kind,
+  type ProviderDispute,
+  type ProviderObjects,
+  type ProviderPayment,
+  type ProviderRefund,
+  type Rejection,
+  rejectionOfDecline,
+} from '../../domain/provider-objects.js';
+import { type MovementPage, type MovementQuery, movementsOfObjects } from '../../movements/provider-movements.js';
+import {
+  type CaptureOrder,
   type ListQuery,
-  type Price,
   type Provider,
   ProviderError,
   type ProviderPage,
   type RefundOrder,
-  SANDBOX_CREDENTIAL,
   type SendResult,
 } from '../provider.js';
 import { isOfKind, paymentProviderIdOf, SandboxLedger, type SandboxPayment } from './sandbox-ledger.js';
-import { faultOfPrice, methodOfToken, NOT_AUTHENTICATED, SANDBOX_METHODS } from './sandbox-methods.js';
+import {
+  faultOfPrice,
+  methodOfToken,
+  NOT_AUTHENTICATED,
+  type PaymentStatus,
+  reached,
+  SANDBOX_METHODS,
+} from './sandbox-methods.js';
 
 const CANCELABLE = new Set<PaymentStatus>(['authorized', 'requires_action', 'failed']);
+// As at Stripe, an intent that waits for its payment method has the status of one that failed.
+const UNCONFIRMED = {
+  status: 'failed',
+  isUnconfirmed: true,
+  paymentMethod: null,
+  amountCaptured: 0,
+  livemode: false,
+  decline: null,
+  nextAction: null,
+} as const;
 const FAILED_ACTION = { code: 'payment_intent_authentication_failure', message: 'The shopper did not authenticate.' };
 
 /** A provider that moves no money. Like a real one, it keeps a ledger of its own, outside our commit. */
 export class SandboxProvider implements Provider {
-  readonly credential = SANDBOX_CREDENTIAL;
+  readonly credential = 'sandbox';
   private readonly ledger: SandboxLedger;
 
   constructor(
@@ -40,48 +58,54 @@ export class SandboxProvider implements Provider {
     this.ledger = new SandboxLedger(database, tableName);
   }
 
-  charge(order: ChargeOrder, key: string, deadline: Deadline): Promise<SendResult<ProviderPayment>> {
+  create(order: PaymentOrder, key: string, deadline: Deadline): Promise<SendResult<ProviderPayment>> {
     return sending(async () => {
-      const { amount, currency, captureMethod, returnUrl } = order;
-      const paymentMethod = order.paymentMethod ?? methodOfToken(order.confirmationToken) ?? '';
-      const known = SANDBOX_METHODS.get(paymentMethod);
       const priceFault = faultOfPrice(order);
-      const field = order.paymentMethod ? 'paymentMethod' : 'confirmationToken';
-      if (!known) return rejected(`${field}: the sandbox has no such id. Try pm_card_visa, or ctoken_pm_card_visa.`);
       if (priceFault) return rejected(priceFault);
+      const intent: SandboxPayment = {
+        kind: 'payment',
+        ...draftOf(order),
+        ...UNCONFIRMED,
+        providerId: `sbx_${key}`,
+        createdAtMs: Date.now(),
+        metadata: order.metadata,
+      };
+      const earlier = await this.ledger.append(intent.providerId, 0, intent, deadline);
+      if (!earlier) return done(intent);
+      return earlier.kind === 'payment' ? done(earlier) : rejected('An earlier release has blocked this key.');
+    });
+  }
+
+  confirm(providerId: string, confirmation: Confirmation, _key: string, deadline: Deadline) {
+    return sending(async () => {
+      const { returnUrl, offSession } = confirmation;
+      const paymentMethod = confirmation.paymentMethod ?? methodOfToken(confirmation.confirmationToken) ?? '';
+      const known = SANDBOX_METHODS.get(paymentMethod);
+      const field = confirmation.paymentMethod ? 'paymentMethod' : 'confirmationToken';
+      if (!known) return rejected(`${field}: the sandbox has no such id. Try pm_card_visa, or ctoken_pm_card_visa.`);
       if (known.needsReturnUrl && !returnUrl) return rejected('returnUrl: is required for this payment method.');
 
-      const behaviour = order.offSession && known.payment?.[0] === 'requires_action' ? NOT_AUTHENTICATED : known;
-      const [status = 'succeeded', laterStatus] = (behaviour.payment ?? ['succeeded']).map(
-        (next) => next && reached(next, order),
-      );
-      const providerId = `sbx_${key}`;
-      const payment: SandboxPayment = {
-        kind: 'payment',
-        providerId,
-        createdAtMs: Date.now(),
-        livemode: false,
-        status,
-        paymentMethod,
-        returnUrl,
-        amount,
-        amountCaptured: status === 'succeeded' ? amount : 0,
-        currency,
-        captureMethod,
-        customer: order.customer ?? null,
-        description: order.description ?? null,
-        receiptEmail: order.receiptEmail ?? null,
-        metadata: order.metadata,
-        decline: behaviour.decline ?? null,
-        nextAction: status === 'requires_action' ? this.nextActionOf(providerId, returnUrl) : null,
-      };
-      const earlier = await this.ledger.append(providerId, 0, payment, deadline, laterStatus);
-      if (earlier) return earlier.kind === 'payment' ? done(earlier) : keyUsed();
+      const behaviour = offSession && known.payment?.[0] === 'requires_action' ? NOT_AUTHENTICATED : known;
+      const { payment: [status, laterStatus] = ['succeeded'], decline = null } = behaviour;
+      const nextAction = status === 'requires_action' ? this.nextActionOf(providerId, returnUrl) : null;
+      const fields = { isUnconfirmed: false, paymentMethod, returnUrl, decline, nextAction, movedAtMs: Date.now() };
+      const confirm = (intent: SandboxPayment) =>
+        intent.isUnconfirmed ? { ...intent, ...fields, status: reached(status, intent) } : undefined;
+      const payment = await this.ledger.update('payment', providerId, confirm, deadline, laterStatus);
+      if (!payment) return { ...rejected('This payment is not waiting for a confirm.'), covers: 'send' };
       if (behaviour.isDisputed) await this.openDispute(providerId, {}, deadline);
       if (behaviour.delayMs) await deadline.sleep(behaviour.delayMs);
       if (behaviour.losesFirstReply) throw new Error('the charge was made and its reply lost');
-      return done(payment);
+      return decline
+        ? { kind: 'rejected', rejection: rejectionOfDecline(decline), covers: 'call', object: payment }
+        : done(payment);
     });
+  }
+
+  async createAndConfirm(order: PaymentOrder, key: string, deadline: Deadline): Promise<SendResult<ProviderPayment>> {
+    const created = await this.create(order, key, deadline);
+    const isNew = created.kind === 'done' && created.object.isUnconfirmed;
+    return isNew ? this.confirm(created.object.providerId, order, key, deadline) : created;
   }
 
   refund(order: RefundOrder, key: string, deadline: Deadline): Promise<SendResult<ProviderRefund>> {
@@ -114,9 +138,12 @@ export class SandboxProvider implements Provider {
     });
   }
 
-  capture(providerId: string, amount: number, _key: string, deadline: Deadline): Promise<SendResult<ProviderPayment>> {
+  capture(providerId: string, { amount, metadata }: CaptureOrder, _key: string, deadline: Deadline) {
+    const captured = { status: 'succeeded', amountCaptured: amount, movedAtMs: Date.now() } as const;
     return this.changeStatus(providerId, deadline, (payment) =>
-      payment.status === 'authorized' ? { ...payment, status: 'succeeded', amountCaptured: amount } : undefined,
+      payment.status === 'authorized'
+        ? { ...payment, ...captured, metadata: { ...payment.metadata, ...metadata } }
+        : undefined,
     );
   }
 
@@ -124,13 +151,6 @@ export class SandboxProvider implements Provider {
     return this.changeStatus(providerId, deadline, (payment) =>
       CANCELABLE.has(payment.status) ? canceled(payment) : undefined,
     );
-  }
-
-  blockKey(_like: Price, key: string, deadline: Deadline): Promise<SendResult<null>> {
-    return sending<null>(async () => {
-      const earlier = await this.ledger.append(`sbx_${key}`, 0, { kind: 'block' }, deadline);
-      return earlier && earlier.kind !== 'block' ? keyUsed() : { kind: 'done', object: null };
-    });
   }
 
   async get<Read extends Kind>(kind: Read, id: string, deadline: Deadline): Promise<ProviderObjects[Read] | undefined> {
@@ -142,6 +162,10 @@ export class SandboxProvider implements Provider {
     return this.ledger.list(query, deadline).catch((error) => Promise.reject(unavailable(error)));
   }
 
+  listMovements(query: MovementQuery, deadline: Deadline): Promise<MovementPage> {
+    return movementsOfObjects(this, query, deadline);
+  }
+
   // What shoppers, banks and time do at a real provider. Each gives nothing if its object is in no state for it.
 
   finishAction(providerId: string, result: 'pass' | 'fail', deadline: Deadline): Promise<SandboxPayment | undefined> {
@@ -149,7 +173,13 @@ export class SandboxProvider implements Provider {
       // With its client secret, a shopper can try again after failing.
       if (payment.status !== 'requires_action' && payment.decline?.code !== FAILED_ACTION.code) return undefined;
       const status = result === 'pass' ? reached('succeeded', payment) : 'failed';
-      return { ...payment, status, decline: result === 'pass' ? null : FAILED_ACTION, nextAction: null };
+      return {
+        ...payment,
+        status,
+        decline: result === 'pass' ? null : FAILED_ACTION,
+        nextAction: null,
+        movedAtMs: Date.now(),
+      };
     };
     return this.ledger.update('payment', providerId, finish, deadline);
   }
@@ -208,29 +238,23 @@ export class SandboxProvider implements Provider {
   }
 }
 
-/** Under manual capture, a payment stops short of success. */
-const reached = (status: PaymentStatus, { captureMethod }: Pick<ChargeOrder, 'captureMethod'>): PaymentStatus =>
-  status === 'succeeded' && captureMethod === 'manual' ? 'authorized' : status;
-
 const canceled = (payment: SandboxPayment): SandboxPayment => ({
   ...payment,
   status: 'canceled',
+  isUnconfirmed: false,
   decline: null,
   nextAction: null,
 });
 
 const done = (object: ProviderPayment): SendResult<ProviderPayment> => ({ kind: 'done', object });
 
-const rejected = (detail: string, code: Rejection['code'] = 'invalid_request'): SendResult<never> => ({
+const rejected = (
+  detail: string,
+  code: Rejection['code'] = 'invalid_request',
+): SendResult<never> & { kind: 'rejected' } => ({
   kind: 'rejected',
   rejection: { code, detail },
   covers: 'call',
-});
-
-const keyUsed = (): SendResult<never> => ({
-  kind: 'failed',
-  ran: 'earlier',
-  error: new ProviderError('indeterminate', 'Sandbox: the key was used for another request.'),
 });
 
 const unavailable = (error: unknown) => new ProviderError('unavailable', `Sandbox: ${error}`);

@@ -1,6 +1,5 @@
 import type Stripe from 'stripe';
 import type { Rejection } from '../../domain/provider-objects.js';
-import type { TimeRange } from '../../domain/time-ranges.js';
 import { ProviderError, type SendResult } from '../provider.js';
 import { declineOf, type PaymentFailure } from './stripe-objects.js';
 
@@ -27,9 +26,6 @@ export const isConnectionFailure = ({ type }: StripeFailure): boolean => type ==
 const NOT_SENT_CODES = new Set(['ENOTSENT', 'ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN']);
 export const wasNotSent = ({ detail }: StripeFailure): boolean => NOT_SENT_CODES.has(detail?.cause?.code ?? '');
 
-// The `Date` header and `created` are both cut to whole seconds.
-const ROUNDING_MS = 1000;
-
 const OUR_FIELD: Record<string, string> = {
   payment_method: 'paymentMethod',
   payment_intent: 'payment',
@@ -43,27 +39,20 @@ const OUR_FIELD: Record<string, string> = {
   statement_descriptor_suffix: 'statementDescriptorSuffix',
 };
 
-/** How one call went. It sends twice after a broken connection. */
-export interface Call {
-  readonly elapsedMs: number;
-  /** Whether a send before the last one may have arrived. */
-  readonly hasLostSend: boolean;
-}
-
-export function toFailedSend(failure: StripeFailure, { elapsedMs, hasLostSend }: Call): SendResult<never> {
-  const { statusCode = 0, requestId, headers } = failure;
+/** A call sends twice after a broken connection. `hasLostSend` means that the first of those may have arrived. */
+export function toFailedSend(failure: StripeFailure, hasLostSend: boolean): SendResult<never> {
+  const { statusCode = 0, headers } = failure;
   const isReplay = headers?.['idempotent-replayed'] === 'true';
-  const failed = (ran: 'no' | 'earlier' | 'maybe', error = toProviderError(failure)) =>
-    ({ kind: 'failed', error, requestId, ran: hasLostSend ? 'maybe' : ran }) as const;
-  const indeterminate = () => new ProviderError('indeterminate', summaryOf(failure));
+  const failed = (ran: 'no' | 'earlier' | 'maybe') =>
+    ({ kind: 'failed', error: toProviderError(failure), ran: hasLostSend ? 'maybe' : ran }) as const;
+  const spent = (ran: 'earlier' | 'maybe') =>
+    ({ ...failed(ran), error: new ProviderError('indeterminate', summaryOf(failure)), isKeySpent: true }) as const;
 
   // A 424 says that something which Stripe depends on failed, so the request may have run in part.
-  if (statusCode >= 500 || statusCode === 424) {
-    const receivedWithin = isReplay || hasLostSend ? undefined : providerTimeOf(headers?.date, elapsedMs);
-    return { ...failed(isReplay ? 'earlier' : 'maybe', indeterminate()), isServerError: true, receivedWithin };
-  }
+  if (statusCode === 500 || statusCode === 424 || (statusCode > 500 && isReplay))
+    return spent(isReplay ? 'earlier' : 'maybe');
   if (statusCode === 409) return failed('earlier');
-  if (failure.rawType === 'idempotency_error') return failed('earlier', indeterminate());
+  if (failure.rawType === 'idempotency_error') return spent('earlier');
   // This 429 is not the rate limiter's. The request had begun, and may have done a part of its work.
   if (failure.code === 'lock_timeout') return failed('maybe');
   if (isRateLimit(failure) || statusCode === 401 || statusCode === 403 || wasNotSent(failure)) return failed('no');
@@ -73,15 +62,9 @@ export function toFailedSend(failure: StripeFailure, { elapsedMs, hasLostSend }:
   return { kind: 'rejected', rejection: toRejection(failure), covers };
 }
 
-function providerTimeOf(dateHeader: string | undefined, elapsedMs: number): TimeRange | undefined {
-  const respondedAtMs = Date.parse(dateHeader ?? '');
-  if (Number.isNaN(respondedAtMs)) return undefined;
-  return { fromMs: respondedAtMs - elapsedMs - ROUNDING_MS, toMs: respondedAtMs + ROUNDING_MS };
-}
-
 const isRateLimit = ({ type }: StripeFailure): boolean => type === 'StripeRateLimitError';
 
-export function toRejection(failure: StripeFailure): Rejection {
+function toRejection(failure: StripeFailure): Rejection {
   const { code: providerCode, requestId: providerRequestId, param, statusCode } = failure;
   const message = failure.raw?.message ?? 'The provider refused the request.';
   const origin = { providerCode, providerRequestId };

@@ -10,6 +10,7 @@ interface AnyEvent {
   readonly id?: string;
   readonly type?: string;
   readonly livemode?: boolean;
+  readonly created?: number;
   readonly data?: { readonly object?: EventObject };
   readonly related_object?: { readonly id: string } | null;
   readonly reason?: { readonly request?: { readonly idempotency_key?: string | null } } | null;
@@ -38,7 +39,7 @@ function isSigned(body: Buffer, signature: string, secret: string): boolean {
   }
 }
 
-function noticeOf({ type = '', data, related_object: related, reason }: AnyEvent): Notice {
+function noticeOf({ type = '', created, data, related_object: related, reason }: AnyEvent): Notice {
   const name = type.replace(/^v1\./, '');
   const object = data?.object;
   if (name === 'charge.refunded' && object && 'payment_intent' in object) {
@@ -49,8 +50,19 @@ function noticeOf({ type = '', data, related_object: related, reason }: AnyEvent
   const providerId = object?.id ?? related?.id;
   if (!objectKind || !providerId) return { kind: 'irrelevant' };
   const snapshot = object?.status ? snapshotOf(object) : undefined;
-  if (snapshot) return { kind: 'snapshot', object: snapshot };
-  return { kind: 'thin', objectKind, providerId, requestKey: reason?.request?.idempotency_key ?? undefined };
+  const isSuccess = name === 'payment_intent.succeeded';
+  if (!snapshot)
+    return {
+      kind: 'thin',
+      objectKind,
+      providerId,
+      isSuccess,
+      requestKey: reason?.request?.idempotency_key ?? undefined,
+    };
+  // A snapshot has no ledger entry expanded, so only the event tells when the money moved.
+  const atMs = created && created * 1000;
+  const times = isSuccess ? { movedAtMs: atMs } : snapshot.kind === 'refund' && { reversedAtMs: atMs };
+  return { kind: 'snapshot', object: { ...snapshot, ...times } };
 }
 
 function snapshotOf(object: EventObject): ProviderObject | undefined {

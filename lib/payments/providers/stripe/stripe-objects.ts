@@ -1,16 +1,19 @@
 import type Stripe from 'stripe';
-import { type Decline, type NextAction, type PaymentStatus, REFUND_STATUSES } from '../../domain/model.js';
+import type { Decline, NextAction } from '../../domain/model.js';
+import type { Confirmation, PaymentOrder } from '../../domain/order.js';
 import type { ProviderDispute, ProviderPayment, ProviderRefund } from '../../domain/provider-objects.js';
-import type { ChargeOrder } from '../provider.js';
+import { movedTimesOf } from '../../movements/stripe-movements.js';
 
 // Any other status, a future one included, is `processing`, which claims neither success nor failure.
-const PAYMENT_STATUS: Record<string, PaymentStatus> = {
+const PAYMENT_STATUS: Record<string, ProviderPayment['status']> = {
   succeeded: 'succeeded',
   requires_capture: 'authorized',
   requires_action: 'requires_action',
   requires_payment_method: 'failed',
   canceled: 'canceled',
 };
+
+const REFUND_STATUSES = ['succeeded', 'requires_action', 'failed', 'canceled'] as const;
 
 export interface PaymentFailure {
   readonly code?: string;
@@ -19,38 +22,45 @@ export interface PaymentFailure {
   readonly payment_method?: { readonly id: string };
 }
 
-/** An order with none of the newer fields gives the very body that format 1 sent, so its resend is still a replay. */
-export function toIntentParams(order: ChargeOrder): Stripe.PaymentIntentCreateParams {
+export const toConfirmParams = (confirmation: Confirmation) => ({
+  payment_method: confirmation.paymentMethod,
+  confirmation_token: confirmation.confirmationToken,
+  off_session: confirmation.offSession || undefined,
+  return_url: confirmation.returnUrl,
+});
+
+/** With `confirmation`, this is the very body that earlier releases sent, so its resend is still a replay. */
+export function toCreateParams(order: PaymentOrder, confirmation?: Confirmation): Stripe.PaymentIntentCreateParams {
+  const confirm = toConfirmParams(confirmation ?? {});
   return {
     amount: order.amount,
     currency: order.currency,
-    payment_method: order.paymentMethod,
+    payment_method: confirm.payment_method,
     customer: order.customer,
     description: order.description,
     metadata: order.metadata,
-    confirm: true,
+    confirm: confirmation && true,
     automatic_payment_methods: { enabled: true, allow_redirects: order.returnUrl ? undefined : 'never' },
     capture_method: order.captureMethod === 'manual' ? 'manual' : undefined,
-    confirmation_token: order.confirmationToken,
-    off_session: order.offSession || undefined,
+    confirmation_token: confirm.confirmation_token,
+    off_session: confirm.off_session,
     setup_future_usage: order.setupFutureUsage,
-    return_url: order.returnUrl,
+    return_url: confirm.return_url,
     receipt_email: order.receiptEmail,
     statement_descriptor_suffix: order.statementDescriptorSuffix,
   };
 }
 
-/** `thrown` is the error that carried the intent. An intent whose confirmation was refused has failed for good. */
-export function fromIntent(intent: Stripe.PaymentIntent, thrown?: PaymentFailure): ProviderPayment {
-  const isAwaitingConfirmation = intent.status === 'requires_confirmation';
-  const status = thrown && isAwaitingConfirmation ? 'failed' : (PAYMENT_STATUS[intent.status] ?? 'processing');
-  const failure = intent.last_payment_error ?? thrown;
+export function fromIntent(intent: Stripe.PaymentIntent): ProviderPayment {
+  const status = PAYMENT_STATUS[intent.status] ?? 'processing';
+  const failure = intent.last_payment_error ?? undefined;
   return {
     kind: 'payment',
     providerId: intent.id,
     createdAtMs: intent.created * 1000,
+    ...movedTimesOf(intent),
     status,
-    isUnconfirmed: status === 'failed' ? !failure : isAwaitingConfirmation,
+    isUnconfirmed: status === 'failed' ? !failure : intent.status === 'requires_confirmation',
     amount: intent.amount,
     amountCaptured: status === 'succeeded' ? (intent.amount_received ?? intent.amount) : 0,
     currency: intent.currency,
@@ -85,6 +95,7 @@ export const fromRefund = (refund: Stripe.Refund): ProviderRefund => ({
   reason: refund.reason ?? null,
   failureReason: refund.failure_reason ?? null,
   metadata: refund.metadata ?? {},
+  movedNoMoney: refund.balance_transaction === null,
 });
 
 export const fromDispute = (dispute: Stripe.Dispute): ProviderDispute => ({
@@ -95,11 +106,13 @@ export const fromDispute = (dispute: Stripe.Dispute): ProviderDispute => ({
   reason: dispute.reason,
 });
 
-const partOfPayment = ({ id, created, payment_intent: intent }: Stripe.Refund | Stripe.Dispute) => ({
-  providerId: id,
-  createdAtMs: created * 1000,
-  paymentProviderId: idOf(intent),
-  payment: typeof intent === 'object' && intent !== null ? fromIntent(intent) : undefined,
+const partOfPayment = (object: Stripe.Refund | Stripe.Dispute) => ({
+  providerId: object.id,
+  createdAtMs: object.created * 1000,
+  ...movedTimesOf(object),
+  paymentProviderId: idOf(object.payment_intent),
+  payment:
+    object.payment_intent && typeof object.payment_intent === 'object' ? fromIntent(object.payment_intent) : undefined,
 });
 
 export const idOf = (reference: string | { id: string } | null | undefined): string | null =>

@@ -1,17 +1,19 @@
 import type { Agent } from 'node:http';
 import Stripe from 'stripe';
 import type { Deadline } from '../../../shared/deadline.js';
-import type { Kind, ProviderObjects, ProviderPayment, ProviderRefund } from '../../domain/provider-objects.js';
+import type { Confirmation, PaymentOrder } from '../../domain/order.js';
+import type { Kind, ProviderObjects, ProviderRefund } from '../../domain/provider-objects.js';
+import type { MovementPage, MovementQuery } from '../../movements/provider-movements.js';
+import { listBalance } from '../../movements/stripe-movements.js';
 import {
-  type ChargeOrder,
+  type CaptureOrder,
   credentialOf,
   type ListQuery,
-  type Price,
   type Provider,
-  ProviderError,
   type ProviderPage,
   type RefundOrder,
   type SendResult,
+  unknownToAccount,
 } from '../provider.js';
 import {
   isConnectionFailure,
@@ -19,10 +21,9 @@ import {
   toFailedSend,
   toFailure,
   toProviderError,
-  toRejection,
   wasNotSent,
 } from './stripe-errors.js';
-import { fromIntent, fromRefund, toIntentParams } from './stripe-objects.js';
+import { fromIntent, fromRefund, toConfirmParams, toCreateParams } from './stripe-objects.js';
 import { type Readers, readersOf } from './stripe-readers.js';
 
 type HttpClient = ReturnType<typeof Stripe.createNodeHttpClient>;
@@ -54,15 +55,27 @@ export class StripeProvider implements Provider {
     this.readers = readersOf(stripe.v1);
   }
 
-  charge(order: ChargeOrder, idempotencyKey: string, deadline: Deadline): Promise<SendResult<ProviderPayment>> {
-    const create = async () =>
-      fromIntent(await this.v1.paymentIntents.create(toIntentParams(order), { idempotencyKey }));
-    return write(deadline, create, (failure) => {
-      const { statusCode, payment_intent: intent } = failure;
-      if (!intent || (statusCode !== 400 && statusCode !== 402)) return undefined;
-      const object = fromIntent(intent, { ...failure, message: failure.raw?.message });
-      return { kind: 'done', object, rejection: toRejection(failure) };
-    });
+  create(order: PaymentOrder, idempotencyKey: string, deadline: Deadline) {
+    return writeIntent(deadline, () => this.v1.paymentIntents.create(toCreateParams(order), { idempotencyKey }));
+  }
+
+  confirm(id: string, confirmation: Confirmation, idempotencyKey: string, deadline: Deadline) {
+    return writeIntent(deadline, () =>
+      this.v1.paymentIntents.confirm(id, toConfirmParams(confirmation), { idempotencyKey }),
+    );
+  }
+
+  capture(id: string, { amount, metadata }: CaptureOrder, idempotencyKey: string, deadline: Deadline) {
+    const params = { amount_to_capture: amount, metadata };
+    return writeIntent(deadline, () => this.v1.paymentIntents.capture(id, params, { idempotencyKey }));
+  }
+
+  cancel(id: string, idempotencyKey: string, deadline: Deadline) {
+    return writeIntent(deadline, () => this.v1.paymentIntents.cancel(id, {}, { idempotencyKey }));
+  }
+
+  createAndConfirm(order: PaymentOrder, idempotencyKey: string, deadline: Deadline) {
+    return writeIntent(deadline, () => this.v1.paymentIntents.create(toCreateParams(order, order), { idempotencyKey }));
   }
 
   async refund(order: RefundOrder, idempotencyKey: string, deadline: Deadline): Promise<SendResult<ProviderRefund>> {
@@ -73,33 +86,15 @@ export class StripeProvider implements Provider {
       if (result.kind !== 'rejected') return undefined;
       const { code, param } = failure;
       if (code === 'resource_missing') {
-        // We recorded this payment, so an account that does not know it is the wrong one.
-        const error = new ProviderError('credentials', `Stripe: this account does not know ${paymentProviderId}.`);
-        return { kind: 'failed', error, ran: result.covers === 'send' ? 'maybe' : 'no' };
+        return {
+          kind: 'failed',
+          error: unknownToAccount(paymentProviderId),
+          ran: result.covers === 'send' ? 'maybe' : 'no',
+        };
       }
       const exceeds = code === 'charge_already_refunded' || (param === 'amount' && code !== 'amount_too_small');
       return exceeds ? { ...result, rejection: { ...result.rejection, code: 'refund_exceeds_payment' } } : undefined;
     });
-  }
-
-  capture(id: string, amount: number, idempotencyKey: string, by: Deadline): Promise<SendResult<ProviderPayment>> {
-    const params = { amount_to_capture: amount };
-    return write(by, async () => fromIntent(await this.v1.paymentIntents.capture(id, params, { idempotencyKey })));
-  }
-
-  cancel(id: string, idempotencyKey: string, by: Deadline): Promise<SendResult<ProviderPayment>> {
-    return write(by, async () => fromIntent(await this.v1.paymentIntents.cancel(id, {}, { idempotencyKey })));
-  }
-
-  /** Stripe ties a key to its first parameters, so it refuses a charge that arrives after this empty intent. */
-  async blockKey({ amount, currency }: Price, idempotencyKey: string, by: Deadline): Promise<SendResult<null>> {
-    const params = { amount, currency, description: `Blocks the idempotency key of canceled ${idempotencyKey}` };
-    const result = await write(by, () => this.v1.paymentIntents.create(params, { idempotencyKey }));
-    if (result.kind !== 'done') return result;
-    const canceled = await this.cancel(result.object.id, `${idempotencyKey}-block`, by);
-    // An empty intent cannot be paid. So after Stripe's own failure, which it would replay, it is left as it is.
-    const isWorthRetrying = canceled.kind === 'failed' && !canceled.isServerError;
-    return isWorthRetrying ? canceled : { kind: 'done', object: null };
   }
 
   async get<Read extends Kind>(kind: Read, id: string, by: Deadline): Promise<ProviderObjects[Read] | undefined> {
@@ -116,10 +111,32 @@ export class StripeProvider implements Provider {
     try {
       return await call(deadline, () => this.readers[query.kind].list(query));
     } catch (error) {
-      throw toProviderError(toFailure(error));
+      const failure = toFailure(error);
+      const { paymentProviderId } = query;
+      throw paymentProviderId && failure.code === 'resource_missing'
+        ? unknownToAccount(paymentProviderId)
+        : toProviderError(failure);
     }
   }
+
+  listMovements(query: MovementQuery, deadline: Deadline): Promise<MovementPage> {
+    return call(deadline, () => listBalance(this.v1, query)).catch((error) =>
+      Promise.reject(toProviderError(toFailure(error))),
+    );
+  }
 }
+
+const writeIntent = (deadline: Deadline, request: () => Promise<Stripe.PaymentIntent>) =>
+  write(
+    deadline,
+    async () => fromIntent(await request()),
+    ({ payment_intent: intent, code, statusCode }, usual) => {
+      if (usual.kind !== 'rejected') return undefined;
+      // These are about the intent and not about the request, so they say nothing of what else has happened to it.
+      const covers = code === 'payment_intent_unexpected_state' || statusCode === 404 ? 'send' : usual.covers;
+      return { ...usual, covers, object: intent && fromIntent(intent) };
+    },
+  );
 
 /** Sends a write. `reinterpret` may give an error another meaning than the usual one. */
 async function write<Made>(
@@ -127,7 +144,6 @@ async function write<Made>(
   request: () => Promise<Made>,
   reinterpret?: (failure: StripeFailure, usual: SendResult<never>) => SendResult<Made> | undefined,
 ): Promise<SendResult<Made>> {
-  const startedAtMs = Date.now();
   let hasLostSend = false;
   try {
     const object = await call(deadline, request, (failure) => {
@@ -136,7 +152,7 @@ async function write<Made>(
     return { kind: 'done', object };
   } catch (error) {
     const failure = toFailure(error);
-    const usual = toFailedSend(failure, { elapsedMs: Date.now() - startedAtMs, hasLostSend });
+    const usual = toFailedSend(failure, hasLostSend);
     return reinterpret?.(failure, usual) ?? usual;
   }
 }

@@ -14,13 +14,22 @@ export type Readers = {
 
 export const readersOf = ({ paymentIntents, refunds, disputes }: Stripe['v1']): Readers => ({
   payment: {
-    get: async (id) => fromIntent(await paymentIntents.retrieve(id)),
-    list: async (query) =>
-      toPage(await paymentIntents.list({ ...paging(query), customer: query.customer }), fromIntent),
+    get: async (id) =>
+      fromIntent(
+        await withLedger('latest_charge.balance_transaction', (expand) => paymentIntents.retrieve(id, { expand })),
+      ),
+    list: async (query) => toPage(await paymentIntents.list(paging(query)), fromIntent),
   },
   refund: {
-    get: async (id) => fromRefund(await refunds.retrieve(id)),
-    list: async (query) => toPage(await refunds.list({ ...paging(query), ...ofPayment(query) }), fromRefund),
+    get: async (id) =>
+      fromRefund(await withLedger('failure_balance_transaction', (expand) => refunds.retrieve(id, { expand }))),
+    list: async (query) =>
+      toPage(
+        await withLedger('data.failure_balance_transaction', (expand) =>
+          refunds.list({ ...paging(query), ...ofPayment(query, expand) }),
+        ),
+        fromRefund,
+      ),
   },
   dispute: {
     get: async (id) => fromDispute(await disputes.retrieve(id)),
@@ -33,8 +42,12 @@ function paging({ fromMs, toMs, after }: ListQuery<Kind>) {
   return { created: { gte: seconds(fromMs), lte: seconds(toMs) }, starting_after: after, limit: PAGE_SIZE };
 }
 
-const ofPayment = ({ paymentProviderId }: ListQuery<Kind>) =>
-  paymentProviderId ? { payment_intent: paymentProviderId } : { expand: ['data.payment_intent'] };
+const ofPayment = ({ paymentProviderId }: ListQuery<Kind>, expand: string[] = []) =>
+  paymentProviderId ? { payment_intent: paymentProviderId, expand } : { expand: ['data.payment_intent', ...expand] };
+
+/** The ledger entry tells when money moved. A restricted key may not be allowed to read it, and that must stop no payment. */
+const withLedger = <Reply>(path: string, read: (expand: string[]) => Promise<Reply>): Promise<Reply> =>
+  read([path]).catch((error) => (error.statusCode === 403 ? read([]) : Promise.reject(error)));
 
 function toPage<Listed extends { id: string }, Ours>(page: Stripe.ApiList<Listed>, convert: (object: Listed) => Ours) {
   return {

@@ -1,0 +1,172 @@
+import { type Change, changeOf, isUpToDate, newRefund, refundChange } from '../domain/changes.js';
+import { labelledId, labelledReference, withoutLabels } from '../domain/labels.js';
+import {
+  type Address,
+  isFinal,
+  outsideRefundId,
+  type Payment,
+  REFUND_ID,
+  type Refund,
+  refundedTotal,
+} from '../domain/model.js';
+import type { ProviderRefund } from '../domain/provider-objects.js';
+import { UnrecordableError } from '../domain/unrecordable-error.js';
+import { listAll } from '../providers/provider.js';
+import { carryOut, type Plan } from './plan.js';
+import { refresh } from './record-payment.js';
+import { fetchExisting, type Services } from './services.js';
+
+const MAX_TORN_READS = 3;
+
+/** A payment with all of its refunds. Every write of a refund also writes the payment, and so is conditional on them all. */
+export interface Refunded {
+  readonly payment: Payment;
+  readonly refunds: readonly Refund[];
+}
+
+export const refundIn = ({ refunds }: Refunded, { id }: Address): Refund | undefined =>
+  refunds.find((refund) => refund.id === id);
+
+const totalsOf = (refunds: readonly Refund[]) => ({
+  amountRefunded: refundedTotal(refunds),
+  unresolvedRefunds: refunds.filter(({ status }) => status === 'unresolved').length,
+});
+
+/** A query can see half of a transaction: new totals without their refund. A decision made from that would be wrong. */
+export async function readRefunded({ table, deadline }: Services, address: Address): Promise<Refunded | undefined> {
+  for (let round = 0; ; round++) {
+    const { payment, refunds } = await table.getWithRefunds(address, deadline);
+    if (!payment) return undefined;
+    const { amountRefunded, unresolvedRefunds } = totalsOf(refunds);
+    const addsUp = payment.amountRefunded === amountRefunded && payment.unresolvedRefunds === unresolvedRefunds;
+    if (addsUp || round === MAX_TORN_READS) return { payment, refunds };
+    await deadline.backOff(round + 2);
+  }
+}
+
+export async function rereadRefunded(services: Services, address: Address): Promise<Refunded> {
+  const known = await readRefunded(services, address);
+  if (!known) throw new UnrecordableError(`${address.id} belongs to ${address.paymentId}, which has no record.`);
+  return known;
+}
+
+/** The writes of changes to refunds, with their payment's new totals. */
+export function planRefundChanges({ table }: Services, before: Refunded, changes: readonly Change<Refund>[]) {
+  const others = before.refunds.filter(({ id }) => !changes.some(({ record }) => record.id === id));
+  const totals = totalsOf([...others, ...changes.map(({ record }) => record)]);
+  const { amountRefunded } = totals;
+  const ofPayment = changeOf(
+    before.payment,
+    totals,
+    amountRefunded === before.payment.amountRefunded ? undefined : 'payment.updated',
+  );
+  const { amountCaptured } = before.payment;
+  const ofRefunds = changes.map((change) => ({
+    ...change,
+    record: { ...change.record, amountCaptured, amountRefunded },
+  }));
+  const result: Refunded = {
+    payment: ofPayment.record,
+    refunds: [...others, ...ofRefunds.map(({ record }) => record)],
+  };
+  return { result, writes: [...ofRefunds, ofPayment].flatMap((change) => table.writesOf(change)) };
+}
+
+/** The one way in which a provider's refund reaches our table. `known` saves the read of the payment's refunds. */
+export async function planRefund(
+  services: Services,
+  address: Address,
+  seen: ProviderRefund,
+  known?: Refunded,
+): Promise<Plan<Refunded>> {
+  const before = known ?? (await rereadRefunded(services, address));
+  const { payment, refunds } = before;
+  const again = () => planRefund(services, address, seen);
+  if (payment.providerId !== seen.paymentProviderId) {
+    throw new UnrecordableError(`${seen.providerId} is labelled as a refund of ${address.paymentId}, but is not one.`);
+  }
+  // Only a payment that succeeded has refunds, so any other status may be out of date.
+  if ((await refresh(services, payment)) !== payment) return again();
+  if (isRelease(seen, payment)) return { result: before, writes: [], again };
+
+  const from = recordFor(services, before, address, seen);
+  // What we saw may be older than the record. A final state cannot be, nor can one fetched after reading the record.
+  const mayBeStale = from.providerId && !isFinal(seen) && !isUpToDate(from, seen);
+  const latest = mayBeStale ? await fetchExisting(services, 'refund', seen.providerId) : seen;
+  if (isUpToDate(from, latest)) return { result: before, writes: [], again };
+  const others = refunds.filter((refund) => refund !== from);
+  const failures = await unreportedFailures(
+    services,
+    others,
+    refundedTotal([latest, ...others]) - payment.amountCaptured,
+  );
+  return { ...planRefundChanges(services, before, [refundChange(from, latest), ...failures]), again };
+}
+
+/** The provider may list the part of an authorization that was not captured as a refund. No money moved for it. */
+const isRelease = (seen: ProviderRefund, { status, amount, amountCaptured }: Payment): boolean =>
+  status !== 'succeeded' ||
+  (Boolean(seen.movedNoMoney) && !labelledId(seen) && seen.amount === amount - amountCaptured);
+
+function recordFor(services: Services, before: Refunded, address: Address, seen: ProviderRefund): Refund {
+  // First by the provider's id, because a refund whose labels were cleared would otherwise count twice.
+  const known = before.refunds.find(({ providerId }) => providerId === seen.providerId);
+  if (known) return known;
+  const named = refundIn(before, address);
+  if (named?.status === 'unresolved') return named;
+
+  // Its request was settled without it, by another refund or by an operator. Money that moved is recorded all the same.
+  if (named && !isFinal(seen))
+    services.onDuplicate({ id: named.id, providerId: named.providerId, duplicateProviderId: seen.providerId });
+  const id = named ? outsideRefundId(seen.providerId, seen.createdAtMs) : address.id;
+  const reference = named ? null : labelledReference(seen);
+  return newRefund(before.payment, id, { amount: seen.amount, reference, metadata: withoutLabels(seen.metadata) });
+}
+
+/** The provider never refunds too much. So if the sum is too high, a refund has failed and we have not been told. */
+async function unreportedFailures(
+  services: Services,
+  suspects: readonly Refund[],
+  excess: number,
+): Promise<Change<Refund>[]> {
+  const failures: Change<Refund>[] = [];
+  for (const suspect of suspects) {
+    if (excess <= failures.reduce((sum, { record }) => sum + record.amount, 0)) break;
+    const now =
+      suspect.providerId && !isFinal(suspect) && (await fetchExisting(services, 'refund', suspect.providerId));
+    if (now && isFinal(now)) failures.push(refundChange(suspect, now));
+  }
+  return failures;
+}
+
+/** Records all of a payment's refunds as the provider lists them. Ours are matched by their labels. */
+export async function recordRefundsOf(services: Services, address: Address): Promise<Refunded> {
+  let known = await rereadRefunded(services, address);
+  const { providerId: paymentProviderId } = known.payment;
+  if (!paymentProviderId) return known;
+  for await (const seen of listAll(
+    await services.provider(),
+    { kind: 'refund', paymentProviderId },
+    services.deadline,
+  )) {
+    const label = labelledId(seen) ?? '';
+    const id = REFUND_ID.test(label) ? label : outsideRefundId(seen.providerId, seen.createdAtMs);
+    known = (await carryOut(services, await planRefund(services, { ...address, id }, seen, known))).result;
+  }
+  return known;
+}
+
+/** Ends a refund that the provider has not made and will not make, which frees its reference and its amount. */
+export async function planNotMade(
+  services: Services,
+  address: Address,
+  failureReason: string,
+  known?: Refunded,
+): Promise<Plan<Refunded>> {
+  const before = known ?? (await rereadRefunded(services, address));
+  const again = () => planNotMade(services, address, failureReason);
+  const refund = refundIn(before, address);
+  if (refund?.status !== 'unresolved') return { result: before, writes: [], again };
+  const fields = { status: 'failed', failureReason, send: undefined, spentKeys: undefined } as const;
+  return { ...planRefundChanges(services, before, [changeOf<Refund>(refund, fields, 'refund.failed')]), again };
+}

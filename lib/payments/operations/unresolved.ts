@@ -1,0 +1,51 @@
+import { changeOf } from '../domain/changes.js';
+import type { MoneyRecord } from '../domain/model.js';
+import { isProviderError } from '../providers/provider.js';
+import { toRecord } from '../store/items.js';
+import { unsettledQueueOf } from '../store/payments-table.js';
+import { findOldIntent } from './earlier-releases.js';
+import { carryOut } from './plan.js';
+import { save } from './record-payment.js';
+import { planNotMade, recordRefundsOf, refundIn } from './record-refund.js';
+import { fetchExisting, type Services } from './services.js';
+import { settleNow } from './settle-payment.js';
+
+// The largest time that the check index can hold.
+const END_OF_TIME_MS = 2 ** 48 - 1;
+
+/** Pages of the records that are `unresolved` or half canceled, in all tenants, and whose check was due by `dueByMs`. */
+export async function* unsettledPages(
+  { table, deployment, deadline }: Services,
+  dueByMs: number,
+): AsyncGenerator<MoneyRecord[]> {
+  const shards = await deployment.highestShards(deadline);
+  for (let shard = 0; shard < shards; shard++) {
+    for await (const items of table.due(unsettledQueueOf(shard), dueByMs, deadline)) yield items.map(toRecord);
+  }
+}
+
+export async function* listUnresolved(services: Services): AsyncGenerator<MoneyRecord> {
+  for await (const records of unsettledPages(services, END_OF_TIME_MS)) {
+    yield* records.filter(({ status }) => status === 'unresolved');
+  }
+}
+
+/**
+ * An operator's word that the provider will never make a refund, or a payment that an earlier release sent. The provider
+ * is asked once more, and what it shows wins. Gives the record as it then is.
+ */
+export async function decideNotMade(services: Services, record: MoneyRecord): Promise<MoneyRecord> {
+  if (record.kind === 'refund') {
+    const known = await recordRefundsOf(services, record);
+    // Another account's list would be empty too.
+    await fetchExisting(services, 'payment', known.payment.providerId ?? '');
+    const { result } = await carryOut(services, await planNotMade(services, record, 'not_made', known));
+    return refundIn(result, record) ?? record;
+  }
+  if (record.status !== 'unresolved' || !record.oldSend) return settleNow(services, record);
+  const decided = await findOldIntent(services, record, record.oldSend).catch((error) => {
+    if (!isProviderError(error) || error.reason !== 'indeterminate') throw error;
+    return save(services, changeOf(record, { oldSend: undefined, ending: 'canceled' }));
+  });
+  return decideNotMade(services, decided);
+}
