@@ -4,10 +4,8 @@ export { servicesFor } from './routes/services.js';
 export { listedPayment, paymentView, refundView } from './routes/views.js';
 export { createRuntime, type Runtime } from './runtime/runtime.js';
 export {
-  DEFAULT_STRIPE_RATE_LIMIT,
   fromEnvironment,
   modeOfStripeKey,
-  type RuntimeSettings,
   SETTING_VARIABLES,
   type Settings,
   TENANT_RULES,

@@ -31,7 +31,6 @@ const Settings = v.object({
   secretPrefix: text,
   ttlSeconds: wholeNumber,
   rateLimit: wholeNumber,
-  stripeRateLimit: wholeNumber,
   shards: wholeNumber,
   deploymentId: text,
   alarmEmail: text,

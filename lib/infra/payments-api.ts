@@ -102,7 +102,7 @@ export class PaymentsApi extends Construct {
     return new Metric({
       namespace: METRICS_NAMESPACE,
       metricName: name,
-      dimensionsMap: { [METRICS_DIMENSION]: this.deploymentId },
+      dimensionsMap: { [METRICS_DIMENSION]: uniqueIdOf(this) },
       statistic: METRIC_UNITS[name] === 'Count' ? 'Sum' : 'Maximum',
       ...options,
     });
@@ -122,12 +122,13 @@ export class PaymentsApi extends Construct {
       settings: {
         mode,
         deploymentId: this.deploymentId,
+        // With one dimension for two stacks, the metrics of the healthy one would hide the silence of the other.
+        metricsId: props.deploymentId && uniqueIdOf(this),
         keysTable: this.keys.table.tableName,
         paymentsTable: this.paymentsTable.tableName,
         sandboxTable: sandbox?.tableName,
         ttlSeconds: ttl.toSeconds(),
         shards,
-        stripeRateLimit: props.stripeRateLimit,
         tenant: tenantSettingOf(props.tenant),
       },
     };

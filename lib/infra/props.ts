@@ -71,11 +71,6 @@ export interface PaymentsApiProps {
    */
   readonly rateLimit?: number;
   /**
-   * Requests per second that Stripe allows your account on one endpoint. Background reads use a fifth of it.
-   * @default 25
-   */
-  readonly stripeRateLimit?: number;
-  /**
    * Over how many partitions a tenant's list is spread, and how many reconcilers run side by side.
    * The deployment remembers its highest value, so lowering it loses nothing.
    * @default 1
@@ -115,7 +110,6 @@ const PROP_NAMES = Object.keys({
   secretPrefix: true,
   ttl: true,
   rateLimit: true,
-  stripeRateLimit: true,
   shards: true,
   deploymentId: true,
   functionProps: true,
@@ -130,7 +124,7 @@ const MAX_AUDIENCES = 50;
 const LEVELS_WITH_METRICS = ['TRACE', 'DEBUG', 'INFO'];
 
 export function validateProps(props: PaymentsApiProps): void {
-  const { mode, jwtIssuer, jwtAudience = [], ttl, rateLimit = 1, stripeRateLimit = 1, shards = 1 } = props;
+  const { mode, jwtIssuer, jwtAudience = [], ttl, rateLimit = 1, shards = 1 } = props;
   const check = (isValid: boolean, name: keyof PaymentsApiProps, expected: string) => {
     if (!isValid) throw new Error(`PaymentsApi: ${name} must be ${expected}, but is ${String(props[name])}.`);
   };
@@ -156,7 +150,6 @@ export function validateProps(props: PaymentsApiProps): void {
   checkText('tenant', TENANT_RULES.pattern, TENANT_RULES.text);
   check(isCount(ttl?.toSeconds({ integral: false }) ?? 1, TTL_SECONDS.max), 'ttl', 'whole seconds, up to ten years');
   check(isCount(rateLimit), 'rateLimit', 'a whole number above zero');
-  check(isCount(stripeRateLimit), 'stripeRateLimit', 'a whole number above zero');
   check(isCount(shards, MAX_SHARDS), 'shards', `a whole number from 1 to ${MAX_SHARDS}`);
   checkText('alarmEmail', /^\S+@\S+$/, 'an e-mail address');
   checkText('secretPrefix', /^[\w/+=.@-]+$/, "the start of a secret's name");

@@ -45,7 +45,6 @@ test.each([
   [{ ...JWT, jwtIssuer: 'issuer.example' }, 'jwtIssuer must be'],
   [{ ttlSeconds: '1d' }, 'ttlSeconds must be'],
   [{ shards: '0' }, 'shards must be'],
-  [{ stripeRateLimit: 2.5 }, 'stripeRateLimit must be'],
   [{ dashboard: 'no' }, 'dashboard must be true or false'],
   [{ tenant: 'Role' }, 'tenant must be shared, caller, role or claim:<name>'],
   [{ ...JWT, tenant: undefined }, /tenant must be set .* who shares orders.*"shared".*"caller"/],
@@ -65,7 +64,6 @@ test("a mode's settings in cdk.json reach its stack and no other", () => {
     ...JWT,
     jwtAudience: ['web', 'back-office'],
     shards: 8,
-    stripeRateLimit: 100,
     tenant: 'claim:org',
   };
   const context = { 'idempotent-payments': { live: { ...settings, terminationProtection: true } } };
@@ -74,7 +72,6 @@ test("a mode's settings in cdk.json reach its stack and no other", () => {
   expect(stack.terminationProtection).toBe(true);
   expect(functionIn(template, 'reconcile').Environment.Variables).toMatchObject({
     SHARDS: '8',
-    STRIPE_RATE_LIMIT: '100',
     PAYMENTS_TENANT: 'claim:org',
     IDEMPOTENCY_TTL_SECONDS: '60',
   });
@@ -159,14 +156,24 @@ test('the check of calls against policies can fail', () => {
 });
 
 test('every alarm reaches the topic and has a section in the runbook', () => {
-  const runbook = readFileSync('docs/runbook.md', 'utf8');
+  const runbook = readFileSync('docs/guides/on-call.md', 'utf8');
   const alarms = propertiesOf(stripe, 'AWS::CloudWatch::Alarm');
   const [[topicId]] = resourcesOf(stripe, 'AWS::SNS::Topic');
   expect(alarms).toHaveLength(11);
   for (const { AlarmActions, AlarmDescription } of alarms) {
     expect(AlarmActions).toEqual([{ Ref: topicId }]);
-    expect(runbook).toContain(`\n## ${/"(\w+)"/.exec(AlarmDescription)[1]}\n`);
+    expect(runbook).toContain(`## ${/"(\w+)"/.exec(AlarmDescription)[1]}\n`);
   }
+});
+
+test('two stacks with one deploymentId do not share metrics, which would hide that one is silent', () => {
+  const template = templateWith({ deploymentId: 'shop' });
+  const { DEPLOYMENT_ID, METRICS_ID } = functionIn(template, 'reconcile').Environment.Variables;
+  const alarm = propertiesOf(template, 'AWS::CloudWatch::Alarm').find(
+    ({ MetricName }) => MetricName === 'ReconcilerLag',
+  );
+  expect([DEPLOYMENT_ID, alarm.Dimensions]).toEqual(['shop', [{ Name: 'Deployment', Value: METRICS_ID }]]);
+  expect(JSON.stringify(METRICS_ID)).toContain('AWS::StackId');
 });
 
 test('every shard gets its own scheduled run, and unknown outcomes are settled every minute', () => {

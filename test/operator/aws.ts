@@ -48,7 +48,6 @@ export function useAws(service, template = inject('templates').stripe) {
         IDEMPOTENCY_TABLE_NAME: 'idempotent-payments-keys',
         SANDBOX_TABLE_NAME: 'idempotent-payments-sandbox',
         STRIPE_API_URL: service.stripeFaults.endpoint,
-        STRIPE_RATE_LIMIT: '10000',
       };
       const Variables = { ...template.Resources[name].Properties.Environment.Variables, ...local, ...aws.variables };
       return { Environment: { Variables }, LoggingConfig: { LogFormat: aws.logFormat } };

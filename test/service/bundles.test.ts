@@ -111,6 +111,18 @@ test("the SDK's own settings work: adaptive retries, and the trace id on each ca
   );
 });
 
+test("metrics go to the stack's own dimension", async () => {
+  const output = await outputOf('stripeWebhook', httpEvent({ headers: { 'stripe-signature': 'x' } }), {
+    METRICS_ID: 'own',
+  });
+  expect(JSON.parse(output)).toMatchObject({ RefusedWebhooks: 1, Deployment: 'own' });
+});
+
+test('a function with several routes refuses one that is not its own', async () => {
+  const event = httpEvent({ key: randomUUID(), body: ORDER, path: '/payments' });
+  expect(await outputOf('changePayment', event)).toContain('does not serve the route POST /payments');
+});
+
 test('an unexpected error is logged with the source line that threw it', async () => {
   const event = { ...httpEvent({ method: 'GET' }), pathParameters: { id: { toString: 'alice@example.com' } } };
   const line = JSON.parse(await outputOf('getPayment', event));
@@ -121,7 +133,7 @@ test('an unexpected error is logged with the source line that threw it', async (
 
 test.each([
   [{ PAYMENTS_MODE: undefined }, 'PAYMENTS_MODE must be one of'],
-  [{ STRIPE_RATE_LIMIT: 'fast' }, 'STRIPE_RATE_LIMIT must be a positive number'],
+  [{ SHARDS: 'fast' }, 'SHARDS must be a positive number'],
 ])('a function with the settings %o does not start', async (overrides, message) => {
   expect(await outputOf('createPayment', {}, overrides)).toContain(message);
 });

@@ -41,7 +41,7 @@ export class LogLine {
     if (metrics.size > 0) {
       const units = [...metrics].map((name) => ({ Name: name, Unit: METRIC_UNITS[name] }));
       const directive = { Namespace: METRICS_NAMESPACE, Dimensions: [[METRICS_DIMENSION]], Metrics: units };
-      fields[METRICS_DIMENSION] = runtime.settings.deploymentId;
+      fields[METRICS_DIMENSION] = runtime.settings.metricsId ?? runtime.settings.deploymentId;
       fields._aws = { Timestamp: Date.now(), CloudWatchMetrics: [directive] };
     }
     runtime.writeLog(JSON.stringify(fields));

@@ -6,13 +6,13 @@ import { MODES, type Mode } from '../../payments/domain/model.js';
 export interface Settings {
   readonly mode: Mode;
   readonly deploymentId: string;
+  /** The metrics' dimension, where `deploymentId` was chosen by hand and so may be another stack's too. */
+  readonly metricsId?: string;
   readonly keysTable: string;
   readonly paymentsTable: string;
   readonly sandboxTable?: string;
   readonly ttlSeconds: number;
   readonly shards: number;
-  /** The requests a second that Stripe allows the account on one endpoint. */
-  readonly stripeRateLimit?: number;
   /** Who shares keys and payments: `shared`, `role` or `claim:<name>`. By default each caller is a tenant. */
   readonly tenant?: string;
   /** Locally the secrets themselves, on AWS their ids in Secrets Manager. */
@@ -28,12 +28,12 @@ export interface Settings {
 export const SETTING_VARIABLES: Record<keyof Settings, string> = {
   mode: 'PAYMENTS_MODE',
   deploymentId: 'DEPLOYMENT_ID',
+  metricsId: 'METRICS_ID',
   keysTable: KEY_TABLE_VARIABLE,
   paymentsTable: 'PAYMENTS_TABLE_NAME',
   sandboxTable: 'SANDBOX_TABLE_NAME',
   ttlSeconds: 'IDEMPOTENCY_TTL_SECONDS',
   shards: 'SHARDS',
-  stripeRateLimit: 'STRIPE_RATE_LIMIT',
   tenant: 'PAYMENTS_TENANT',
   secretKey: 'STRIPE_SECRET_KEY',
   secretKeyId: 'STRIPE_SECRET_KEY_ID',
@@ -43,17 +43,14 @@ export const SETTING_VARIABLES: Record<keyof Settings, string> = {
   sandboxUrl: 'SANDBOX_URL',
 };
 
-export const DEFAULT_STRIPE_RATE_LIMIT = 25;
-
-/** The settings with their defaults filled in. */
-export type RuntimeSettings = Settings & { readonly stripeRateLimit: number };
+export type RuntimeSettings = Settings;
 
 export function toEnvironment(settings: Settings): Record<string, string> {
   const given = Object.entries(settings).filter(([, value]) => value !== undefined);
   return Object.fromEntries(given.map(([name, value]) => [SETTING_VARIABLES[name as keyof Settings], String(value)]));
 }
 
-export function fromEnvironment(environment: NodeJS.ProcessEnv): RuntimeSettings {
+export function fromEnvironment(environment: NodeJS.ProcessEnv): Settings {
   const values = Object.entries(SETTING_VARIABLES).map(([name, variable]) => [name, environment[variable]]);
   const settings = Object.fromEntries(values);
   for (const name of ['deploymentId', 'keysTable', 'paymentsTable', 'ttlSeconds', 'shards'] as const) {
@@ -65,7 +62,6 @@ export function fromEnvironment(environment: NodeJS.ProcessEnv): RuntimeSettings
     ...settings,
     ttlSeconds: positiveNumber('ttlSeconds', settings.ttlSeconds),
     shards: positiveNumber('shards', settings.shards),
-    stripeRateLimit: positiveNumber('stripeRateLimit', settings.stripeRateLimit || DEFAULT_STRIPE_RATE_LIMIT),
     tenant: settings.tenant || undefined,
   };
 }

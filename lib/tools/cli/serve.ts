@@ -11,7 +11,6 @@ Runs the payments API on 127.0.0.1, on DynamoDB Local. Needs Java, and no AWS ac
   STRIPE_SECRET_KEY           Use Stripe instead of the sandbox.
   STRIPE_WEBHOOK_SECRET       Accept Stripe's webhooks.
   STRIPE_API_URL              Another Stripe-compatible origin.
-  STRIPE_RATE_LIMIT           25 requests a second.
   EVENTS_URL                  Post each event to this URL.
   PAYMENTS_TENANT             shared, caller, role or claim:<name>. Default: caller, one for each token.
   IDEMPOTENCY_TTL_SECONDS     86400

@@ -13,7 +13,6 @@ export interface LocalConfig {
   readonly secretKey: string | undefined;
   readonly webhookSecret: string | undefined;
   readonly stripeApiUrl: string | undefined;
-  readonly stripeRateLimit: number | undefined;
   readonly tenant: string | undefined;
   readonly eventsUrl: string | undefined;
   readonly ttlSeconds: number;
@@ -56,7 +55,6 @@ export function readLocalConfig(environment: NodeJS.ProcessEnv): LocalConfig {
     secretKey,
     webhookSecret: text('STRIPE_WEBHOOK_SECRET'),
     stripeApiUrl: url('STRIPE_API_URL'),
-    stripeRateLimit: number('STRIPE_RATE_LIMIT', 1, 100_000),
     tenant: tenantSettingOf(tenant),
     eventsUrl,
     ttlSeconds: number('IDEMPOTENCY_TTL_SECONDS', 1, TTL_SECONDS.max) ?? TTL_SECONDS.default,

@@ -11,7 +11,7 @@ export type Functions = Record<FunctionName, LocalFunction>;
 
 /** What the stack would tell the functions. */
 export function settingsFor(config: LocalConfig, deploymentId: string): Settings {
-  const { mode, ttlSeconds, stripeRateLimit, tenant, secretKey, webhookSecret, stripeApiUrl } = config;
+  const { mode, ttlSeconds, tenant, secretKey, webhookSecret, stripeApiUrl } = config;
   return {
     mode,
     deploymentId,
@@ -20,7 +20,6 @@ export function settingsFor(config: LocalConfig, deploymentId: string): Settings
     sandboxTable: localTableName('sandbox'),
     ttlSeconds,
     shards: 1,
-    stripeRateLimit,
     tenant,
     secretKey,
     webhookSecret,

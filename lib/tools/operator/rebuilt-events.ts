@@ -30,6 +30,7 @@ const lastChangedAtMs = ({ updatedAtMs, version, id }: Item): number =>
 /** The event that announced the present status, the latest event, and one for each dispute. */
 function* eventsOf(table: PaymentsTable, item: Item): Generator<PaymentEvent> {
   const record = toRecord(item);
+  if (record.status === 'unresolved') return;
   const eventOf = (change: Omit<Change, 'previous'>) =>
     eventOfItem(table.writesOf({ ...change, previous: record })[0]?.Put?.Item ?? {});
   if (record.kind === 'refund') return yield eventOf({ record, event: `refund.${record.status}` });

@@ -1,12 +1,12 @@
 import { CloudFormationClient, paginateListStackResources } from '@aws-sdk/client-cloudformation';
 import { GetFunctionConfigurationCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import { FUNCTION_NAMES } from '../../api/contract/definition.js';
-import { fromEnvironment, type RuntimeSettings } from '../../api/index.js';
+import { fromEnvironment, type Settings } from '../../api/index.js';
 import { UserError } from '../../shared/user-error.js';
 
 /** One `PaymentsApi` in a deployed stack. */
 export interface Stack {
-  readonly settings: RuntimeSettings;
+  readonly settings: Settings;
   readonly pipeName: string;
   readonly deadLetterQueueUrl: string;
   readonly apiId: string;

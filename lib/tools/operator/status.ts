@@ -1,4 +1,5 @@
-import { listParked, migratedShards, scannedUntilMs, withPacedReads } from '../../payments/index.js';
+import { isMigrated, listParked } from '../../payments/index.js';
+import { doneUntilMsOf, getCursors } from '../../payments/store/cursors.js';
 import type { Deployment } from './deployment.js';
 import { Outbox } from './outbox.js';
 
@@ -14,9 +15,8 @@ type Finding = Omit<Check, 'name'>;
 const MAX_LAG_MINUTES = 60;
 
 /** Each check runs by itself, so that one that fails hides none of the others. */
-export async function checkDeployment({ runtime, services: direct, stack }: Deployment): Promise<Check[]> {
+export async function checkDeployment({ runtime, services, stack }: Deployment): Promise<Check[]> {
   const { settings } = runtime;
-  const services = withPacedReads(direct, 'lookUps');
   const { table, deadline } = services;
   const checks: Record<string, () => Promise<Finding>> = {
     async provider() {
@@ -24,8 +24,9 @@ export async function checkDeployment({ runtime, services: direct, stack }: Depl
       return { isHealthy: true, detail: `It takes our requests, in ${settings.mode} mode.` };
     },
     async reconciler() {
-      const untilMs = Math.min(await scannedUntilMs(services, 'payment'), await scannedUntilMs(services, 'refund'));
-      if (untilMs <= 0) return { isHealthy: false, detail: 'It has not yet run with this provider account.' };
+      const scans = await Promise.all(['refunds', 'disputes'].map((scan) => getCursors(table, scan, deadline)));
+      const untilMs = Math.min(...scans.map((cursors) => doneUntilMsOf(cursors) ?? 0));
+      if (untilMs <= 0) return { isHealthy: false, detail: 'It has not yet run.' };
       const minutes = Math.round((Date.now() - untilMs) / 60_000);
       return { isHealthy: minutes <= MAX_LAG_MINUTES, detail: `It has read everything older than ${minutes} minutes.` };
     },
@@ -37,8 +38,11 @@ export async function checkDeployment({ runtime, services: direct, stack }: Depl
       };
     },
     async migration() {
-      const isHealthy = (await migratedShards(services)) !== undefined;
-      return { isHealthy, detail: isHealthy ? 'Every record is in the lists.' : 'Some lists still respond with 503.' };
+      const isHealthy = await isMigrated(services);
+      return {
+        isHealthy,
+        detail: isHealthy ? 'Every record is up to date.' : 'Some lists and exports are not ready yet.',
+      };
     },
     ...(stack && {
       async pipe() {

@@ -30,7 +30,7 @@ export interface StackCheck extends Target {
 export async function checkStack(options: StackCheck): Promise<{ seen: Probe; onAws: Finding[] }> {
   const deployment = await openDeployment(options);
   const stack = stackOf(deployment);
-  const { mode, deploymentId } = stack.settings;
+  const { mode, deploymentId, metricsId = deploymentId } = stack.settings;
   if (mode === 'live') throw new UserError('This stack is live, and the check makes payments. Nothing was sent.');
 
   const url = new URL(stack.url);
@@ -62,7 +62,7 @@ export async function checkStack(options: StackCheck): Promise<{ seen: Probe; on
         await trap.close();
       }
     },
-    'A metric reaches CloudWatch': () => awaitMetric(deploymentId, replayedAt, options.waitMs),
+    'A metric reaches CloudWatch': () => awaitMetric(metricsId, replayedAt, options.waitMs),
   };
   const onAws: Finding[] = [];
   for (const [rule, check] of Object.entries(checks)) {
@@ -105,12 +105,12 @@ function awaitEvent(api: Api, trap: EventTrap, waitMs: number): Promise<Verdict>
   });
 }
 
-function awaitMetric(deploymentId: string, since: Date, waitMs: number): Promise<Verdict> {
+function awaitMetric(metricsId: string, since: Date, waitMs: number): Promise<Verdict> {
   const cloudWatch = new CloudWatchClient();
   const command = new GetMetricStatisticsCommand({
     Namespace: METRICS_NAMESPACE,
     MetricName: METRIC,
-    Dimensions: [{ Name: METRICS_DIMENSION, Value: deploymentId }],
+    Dimensions: [{ Name: METRICS_DIMENSION, Value: metricsId }],
     StartTime: since,
     EndTime: new Date(since.getTime() + 3600_000),
     Period: 60,
