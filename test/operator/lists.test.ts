@@ -1,7 +1,10 @@
 import { randomUUID } from 'node:crypto';
+import { UpdateTableCommand } from '@aws-sdk/client-dynamodb';
+import { BatchWriteCommand } from '@aws-sdk/lib-dynamodb';
 import { beforeAll, expect, test } from 'vitest';
+import { newOperationId } from '../../lib/shared/ids.js';
 import { ORDER } from '../support/runner.js';
-import { useService } from '../support/service.js';
+import { eventually, TABLE_NAMES, useService } from '../support/service.js';
 
 const service = useService();
 const REFERENCE = '注文 #7+&=';
@@ -73,6 +76,28 @@ test('refunds are listed across payments, and two ranges that meet share none', 
   expect(await idsOf('/refunds', days)).toHaveLength(refunds.length);
 });
 
+test("a page of an order's payments by customer takes few calls, however many payments the order has", async () => {
+  const order = { ...ORDER, paymentMethod: 'pm_card_visa_chargeDeclined', reference: 'many' };
+  const tenant = { tenant: 'busy' };
+  const { paymentId } = (await service.api.pay(randomUUID(), { ...order, customer: 'cus_1' }, tenant)).json;
+  const items = (await service.items()).filter(
+    ({ id, sk, pk }) => id === paymentId || (sk === paymentId && pk.includes('reference')),
+  );
+  const copies = Array.from({ length: 520 }, (_, index) => {
+    const id = `pay_${newOperationId(Date.now() + index + 1).replaceAll('-', '')}`;
+    return JSON.parse(JSON.stringify(items).replaceAll(paymentId, id).replaceAll('cus_1', 'cus_2'));
+  }).flat();
+  while (copies.length > 0) {
+    const batch = copies.splice(0, 25).map((Item) => ({ PutRequest: { Item } }));
+    await service.database.documents.send(
+      new BatchWriteCommand({ RequestItems: { [TABLE_NAMES.paymentsTable]: batch } }),
+    );
+  }
+  const callsBefore = service.storeFaults.calls.length;
+  expect(await idsOf('/payments', { reference: 'many', customer: 'cus_1' }, tenant)).toEqual([paymentId]);
+  expect(service.storeFaults.calls.length - callsBefore).toBeLessThanOrEqual(11);
+});
+
 test('no filter reaches another tenant', async () => {
   const stranger = { tenant: 'stranger' };
   for (const query of [{ reference: REFERENCE }, { customer: 'cus_1' }, { providerId: payments[0].providerId }]) {
@@ -103,4 +128,14 @@ test.each([
   ['/refunds?customer=cus_1', 'The parameters are limit, cursor, createdFrom, createdTo.'],
 ])('GET %s is a 400: %s', async (path, detail) => {
   expect((await service.api.get(path)).json).toMatchObject({ status: 400, detail: expect.stringContaining(detail) });
+});
+
+// It is last, because it removes the index.
+test("a list by the provider's id is not ready until its index can be read", async () => {
+  const GlobalSecondaryIndexUpdates = [{ Delete: { IndexName: 'provider' } }];
+  await service.database.client.send(
+    new UpdateTableCommand({ TableName: TABLE_NAMES.paymentsTable, GlobalSecondaryIndexUpdates }),
+  );
+  const list = async () => (await service.api.get(`/payments?providerId=${payments[0].providerId}`)).json;
+  await eventually(list).toMatchObject({ status: 503, code: 'list_not_ready' });
 });

@@ -38,12 +38,12 @@ export const listRefundsEndpoint = (runtime: Runtime): Endpoint =>
     return page ? listResponse(query, page, refundView) : problem('payment_not_found');
   });
 
-function listResponse<Entry extends { id: string }>(
+function listResponse<Entry>(
   { cursorSuffix }: ListQuery,
   listing: Listing<Entry>,
   view: (entry: Entry) => unknown,
 ): HttpResponse {
   if (listing === 'notReady') return problem('list_not_ready');
-  const last = listing.hasMore ? listing.entries.at(-1) : undefined;
-  return json(200, { data: listing.entries.map(view), nextCursor: last ? last.id + cursorSuffix : null });
+  const { entries, nextAfter } = listing;
+  return json(200, { data: entries.map(view), nextCursor: nextAfter ? nextAfter + cursorSuffix : null });
 }

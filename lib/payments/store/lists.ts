@@ -22,11 +22,14 @@ const ID_PREFIX = { payment: 'pay_', refund: 're_' } as const;
 // Until the migration has seen every record, any number of shards that format 1 allowed may be in use.
 const MOST_SHARDS_OF_FORMAT_1 = 200;
 const MOST_KEYS_PER_CALL = 100;
+/** How many of an order's payments one page looks through for a customer's. */
+const MOST_CANDIDATES = 500;
 
 /** Newest first. */
 export interface Page<Entry> {
   readonly entries: Entry[];
-  readonly hasMore: boolean;
+  /** The id after which the next page starts. A page can be short, or empty, and still have one. */
+  readonly nextAfter: string | undefined;
 }
 
 export interface PageRequest {
@@ -39,7 +42,7 @@ export interface PageRequest {
 /** A payment must have every value that is given. */
 export type PaymentFilter = Readonly<Partial<Record<PointerField | 'providerId', string>>>;
 
-/** `notReady` means that the list would leave out records that the migration has not reached. */
+/** `notReady` means that the list would leave out records that the migration or a new index has not reached. */
 export type Listing<Entry> = Page<Entry> | 'notReady';
 
 export async function listPayments(
@@ -49,16 +52,15 @@ export async function listPayments(
   request: PageRequest,
 ): Promise<Listing<Payment>> {
   const { providerId, reference, customer } = filter;
-  if (providerId) return firstMatches(withProviderId(services, tenant, providerId, request), filter, request);
-  if (reference) return firstMatches(pointedAt(services, tenant, 'reference', reference, request), filter, request);
+  if (providerId) return withProviderId(services, tenant, providerId, filter, request);
+  if (reference) return pointedAt(services, tenant, 'reference', filter, request);
 
   const shards = await migratedShards(services);
   if (!customer) {
     const items = await listShards(services, tenant, 'payment', shards ?? MOST_SHARDS_OF_FORMAT_1, request);
     return toPage(items.map(toPayment), request);
   }
-  if (!shards) return 'notReady';
-  return firstMatches(pointedAt(services, tenant, 'customer', customer, request), filter, request);
+  return shards ? pointedAt(services, tenant, 'customer', filter, request) : 'notReady';
 }
 
 export async function listRefunds(services: Services, tenant: string, request: PageRequest): Promise<Listing<Refund>> {
@@ -98,51 +100,61 @@ async function listShards(
   return [...itemsById.values()].filter(({ id }) => isWanted(id, request)).sort((a, b) => (a.id < b.id ? 1 : -1));
 }
 
-async function* withProviderId(
+async function withProviderId(
   { table, deadline }: Services,
   tenant: string,
   providerId: string,
+  filter: PaymentFilter,
   request: PageRequest,
-): AsyncGenerator<MoneyRecord | undefined> {
-  const address = await table.findByProviderId(providerId, deadline);
-  if (address?.tenant === tenant && isWanted(address.id, request)) yield table.get(address, deadline);
-}
-
-async function* pointedAt(
-  { table, deadline }: Services,
-  tenant: string,
-  field: PointerField,
-  value: string,
-  request: PageRequest,
-): AsyncGenerator<MoneyRecord | undefined> {
-  const partition = pointerPartitionOf(tenant, field, value);
-  const count = request.limit + 1;
-  for (let before: string | undefined = firstIdAfter('payment', request); before; ) {
-    const pointers = await newestFirst(table, TABLE_KEYS, partition, before, count, deadline);
-    // A reference's claim shares the partition.
-    const ids: string[] = pointers.map(({ sk }) => sk).filter((id) => id.startsWith('pay_') && isWanted(id, request));
-    const addresses = ids.map((id) => ({ tenant, paymentId: id, id }));
-    // A customer can have many payments, so one call reads them. An order's few are read as they are this moment.
-    const peeked = field === 'customer' ? await table.peek(addresses.slice(0, MOST_KEYS_PER_CALL), deadline) : [];
-    const recordsById = new Map(peeked.map((record) => [record.id, record]));
-    yield* await Promise.all(addresses.map((address) => recordsById.get(address.id) ?? table.get(address, deadline)));
-    before = ids[count - 1];
+): Promise<Listing<Payment>> {
+  try {
+    const address = await table.findByProviderId(providerId, deadline);
+    const record = address?.tenant === tenant && isWanted(address.id, request) && (await table.get(address, deadline));
+    return toPage([record || undefined].filter(matching(filter)), request);
+  } catch (error) {
+    // DynamoDB builds a new index after the deploy has ended, and has no error code for reading it too early.
+    if (/backfilling global secondary index|not have the specified index/.test(String(error))) return 'notReady';
+    throw error;
   }
 }
 
-async function firstMatches(
-  candidates: AsyncIterable<MoneyRecord | undefined>,
+async function pointedAt(
+  services: Services,
+  tenant: string,
+  field: PointerField,
   filter: PaymentFilter,
   request: PageRequest,
 ): Promise<Page<Payment>> {
-  const matches: Payment[] = [];
-  for await (const record of candidates) {
-    if (record?.kind !== 'payment') continue;
-    if (POINTER_FIELDS.every((field) => !filter[field] || filter[field] === record[field])) matches.push(record);
-    if (matches.length > request.limit) break;
+  const { table, deadline } = services;
+  const { reference, customer } = filter;
+  const count = reference && customer ? MOST_CANDIDATES : request.limit;
+  // The payment that holds a reference gets its pointer only when it lets go, so the holder is read first.
+  const holderId = reference && (await services.references.holderOf(tenant, reference));
+  const partition = pointerPartitionOf(tenant, field, filter[field] ?? '');
+  const before = firstIdAfter('payment', request);
+  const pointers = await newestFirst(table, TABLE_KEYS, partition, before, count + 1, deadline);
+  const ids = [...new Set<string>([holderId ?? '', ...pointers.map(({ sk }) => sk)])]
+    .filter((id) => id.startsWith('pay_') && isWanted(id, request))
+    .sort()
+    .reverse();
+  const addresses = ids.slice(0, count).map((id) => ({ tenant, paymentId: id, id }));
+
+  const peeked = new Map<string, MoneyRecord>();
+  for (let start = 0; customer && start < addresses.length; start += MOST_KEYS_PER_CALL) {
+    const records = await table.peek(addresses.slice(start, start + MOST_KEYS_PER_CALL), deadline);
+    for (const record of records) peeked.set(record.id, record);
   }
-  return toPage(matches, request);
+  const candidates = addresses.filter(({ id }) => !peeked.has(id) || matching(filter)(peeked.get(id)));
+  const { entries, nextAfter = ids[count] && ids[count - 1] } = toPage(candidates, request);
+  // An order's payments are read as they are this moment.
+  const records = entries.map((address) => (!reference && peeked.get(address.id)) || table.get(address, deadline));
+  return { entries: (await Promise.all(records)).filter(matching(filter)), nextAfter };
 }
+
+const matching =
+  (filter: PaymentFilter) =>
+  (record: MoneyRecord | undefined): record is Payment =>
+    record?.kind === 'payment' && POINTER_FIELDS.every((field) => !filter[field] || filter[field] === record[field]);
 
 /** Sorts just after every id that the page may hold. Ids start with their time. */
 function firstIdAfter(kind: MoneyRecord['kind'], { cursor, created }: PageRequest): string {
@@ -173,7 +185,7 @@ function newestFirst(
   return database.queryAll(input, deadline);
 }
 
-const toPage = <Entry>(entries: Entry[], { limit }: Pick<PageRequest, 'limit'>): Page<Entry> => ({
+const toPage = <Entry extends { id: string }>(entries: Entry[], { limit }: { limit: number }): Page<Entry> => ({
   entries: entries.slice(0, limit),
-  hasMore: entries.length > limit,
+  nextAfter: entries[limit] && entries[limit - 1]?.id,
 });
