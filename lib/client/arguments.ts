@@ -41,7 +41,7 @@ export function checkFields<Fields>(fields: Fields): Fields {
   const option = KEYED_OPTIONS.find((name) => name in fields);
   if (option) throw badArgument(`"${option}" is an option, and belongs in the next argument.`);
   if ('reference' in fields && (fields.reference === undefined || fields.reference === null)) {
-    throw badArgument('"reference" has no value, so it would not protect the order. Give a string, or leave it out.');
+    throw badArgument('"reference" has no value, so it would protect nothing. Give a string, or leave it out.');
   }
   return fields;
 }

@@ -7,7 +7,7 @@ import type {
   PaymentJson,
   RefundJson,
 } from '../api/contract/json-types.js';
-import { badArgument, checkFields, checkOptions, paymentPath } from './arguments.js';
+import { badArgument, checkFields, checkOptions, paymentPath, toJson } from './arguments.js';
 import {
   CALL_OPTIONS,
   type CallOptions,
@@ -23,7 +23,8 @@ import {
   SEND_OPTIONS,
   type SendOptions,
 } from './options.js';
-import { type SendResult, send } from './send.js';
+import { type Order, payOrder } from './pay-order.js';
+import { DEFAULT_TIMEOUT_MS, type SendResult, send } from './send.js';
 
 const PAGE_SIZE = 100;
 
@@ -37,6 +38,17 @@ export class PaymentsClient {
     if (!/^https?:\/\/[^/?#][^?#]*$/i.test(url)) throw badArgument('"url" must be an http(s) URL with no query.');
     if (token && credentials) throw badArgument('give "token" or "credentials", not both.');
     this.#options = options;
+  }
+
+  /**
+   * Resolves with the order's live payment, whether this call or an earlier one made it. It needs no key, and is always
+   * safe to call again. Read `status`: only `succeeded` means paid. A decline rejects with a `PaymentsError`.
+   */
+  async payOrder(order: Order, ...options: Last<CallOptions>): Promise<PaymentJson> {
+    const { signal, timeoutMs = this.#options.timeoutMs ?? DEFAULT_TIMEOUT_MS } = checkOptions(options, CALL_OPTIONS);
+    if (!checkFields(order).reference) throw badArgument('payOrder needs a "reference": your id of the order.');
+    // A copy, so that a caller who edits the order cannot change what a later round sends.
+    return payOrder(this, JSON.parse(toJson(order) ?? ''), timeoutMs, signal);
   }
 
   /** A result does not mean paid: read `status`. A decline rejects with a `PaymentsError`. */
@@ -72,7 +84,7 @@ export class PaymentsClient {
     return this.#list('/payments', checkOptions(options, PAYMENT_LIST_OPTIONS));
   }
 
-  /** Refunds `amount`, or all that is left. */
+  /** Refunds `amount`, or all that is left. With a `reference`, one return is refunded once under any number of keys. */
   async createRefund(
     paymentId: string,
     refund: NewRefundJson = {},

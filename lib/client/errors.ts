@@ -8,6 +8,8 @@ export class PaymentsError extends Error {
   readonly code: string | undefined;
   /** The payment that was declined, or the live payment that already holds the `reference`. */
   readonly paymentId: string | undefined;
+  /** The live refund that already holds the `reference`. */
+  readonly refundId: string | undefined;
 
   constructor(
     message: string,
@@ -19,6 +21,7 @@ export class PaymentsError extends Error {
     super(message, options);
     this.code = problem?.code;
     this.paymentId = problem?.paymentId;
+    this.refundId = problem?.refundId;
   }
 }
 
@@ -35,26 +38,34 @@ export class OutcomeUnknownError extends Error {
   override readonly name = 'OutcomeUnknownError';
   /** Whether the same call, with `idempotencyKey`, can still get a final result. */
   readonly retryable: boolean;
+  /** The payment or the refund in question, if any response named it. */
+  readonly paymentId: string | undefined;
+  readonly refundId: string | undefined;
 
   constructor(
     readonly idempotencyKey: string,
     cause: unknown,
     readonly reason: UnknownOutcomeReason = 'unfinished',
-    /** The payment in question, if any response named it. */
-    readonly paymentId?: string,
-  ) {
+    { paymentId, refundId }: Subject = {},
     // The key is left out of the message, which ends up in logs.
-    super(explainUnknownOutcome({ idempotencyKey, cause, reason, paymentId }), { cause });
+    message = explainUnknownOutcome({ idempotencyKey, cause, reason, paymentId, refundId }),
+  ) {
+    super(message, { cause });
     this.retryable = reason === 'unfinished';
+    this.paymentId = paymentId;
+    this.refundId = refundId;
   }
 }
 
+export type Subject = Pick<ProblemJson, 'paymentId' | 'refundId'>;
+
 /** What happened and what is safe to do. `howToResume` is the one part that depends on who reads it. */
 export function explainUnknownOutcome(
-  { idempotencyKey, cause, reason, paymentId }: Omit<OutcomeUnknownError, 'name' | 'message' | 'retryable'>,
+  { idempotencyKey, cause, reason, paymentId, refundId }: Omit<OutcomeUnknownError, 'name' | 'message' | 'retryable'>,
   howToResume = "Make the same call with this error's idempotencyKey",
 ): string {
-  const unknown = `The outcome${paymentId ? ` for ${paymentId}` : ''} is unknown`;
+  const id = refundId ?? paymentId;
+  const unknown = `The outcome${id ? ` for ${id}` : ''} is unknown`;
   // A problem's detail has advice of its own, which would be said twice.
   const why = cause instanceof PaymentsError && cause.code ? `${cause.status} ${cause.code}` : describe(cause);
   switch (reason) {

@@ -14,4 +14,5 @@ export type { AwsCredentials } from './authorization.js';
 export { PaymentsClient } from './client.js';
 export { OutcomeUnknownError, PaymentsError, type UnknownOutcomeReason } from './errors.js';
 export type { CallOptions, ClientOptions, KeyedOptions, PaymentFilter, RefundFilter, SendOptions } from './options.js';
+export type { Order } from './pay-order.js';
 export type { SendResult } from './send.js';

@@ -2,7 +2,7 @@ import { KEY_HEADER, toKeyHeader } from '../shared/key-header.js';
 import { newIdempotencyKey } from '../shared/timed-key.js';
 import { toJson } from './arguments.js';
 import { authorize, type UnsignedRequest } from './authorization.js';
-import { describe, OutcomeUnknownError, PaymentsError, type UnknownOutcomeReason } from './errors.js';
+import { describe, OutcomeUnknownError, PaymentsError, type Subject, type UnknownOutcomeReason } from './errors.js';
 import type { ClientOptions, SendOptions } from './options.js';
 import { type AttemptResult, readResponse } from './response.js';
 import { pause, withTimeout } from './timers.js';
@@ -16,7 +16,7 @@ export interface SendResult<Data> {
 }
 
 const READ_METHODS = new Set(['GET', 'HEAD', 'OPTIONS']);
-const DEFAULT_TIMEOUT_MS = 60_000;
+export const DEFAULT_TIMEOUT_MS = 60_000;
 const DEFAULT_ATTEMPT_TIMEOUT_MS = 35_000;
 const FIRST_BACKOFF_MS = 100;
 const LONGEST_BACKOFF_MS = 5000;
@@ -34,17 +34,22 @@ export async function send<Data>(
   // Made once, so that a caller who edits the body cannot change what a retry sends.
   const request = toRequest(method, client.url.replace(/\/+$/, '') + path, idempotencyKey, toJson(options.body));
   const endsAtMs = Date.now() + (options.timeoutMs ?? client.timeoutMs ?? DEFAULT_TIMEOUT_MS);
-  let paymentId: string | undefined;
+  let subject: Subject = {};
 
   function giveUp(cause: unknown, reason: UnknownOutcomeReason): unknown {
-    if (isWrite && idempotencyKey) return new OutcomeUnknownError(idempotencyKey, cause, reason, paymentId);
+    if (isWrite && idempotencyKey) return new OutcomeUnknownError(idempotencyKey, cause, reason, subject);
     if (signal?.aborted || cause instanceof PaymentsError) return cause;
     return new PaymentsError(`No response came (${describe(cause)}).`, undefined, undefined, { cause });
   }
 
   for (let retries = 0; ; retries++) {
     const result = await attempt<Data>(client, request, endsAtMs, signal);
-    if (result.kind !== 'success' && result.error instanceof PaymentsError) paymentId ??= result.error.paymentId;
+    if (
+      result.kind !== 'success' &&
+      result.error instanceof PaymentsError &&
+      (result.error.paymentId ?? result.error.refundId)
+    )
+      subject = result.error;
 
     switch (result.kind) {
       case 'success':

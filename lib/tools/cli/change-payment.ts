@@ -7,6 +7,8 @@ import {
   exitCodeOf,
   KEYED_HELP,
   KEYED_OPTIONS,
+  LABEL_OPTIONS,
+  labelFields,
   postAndPrint,
 } from './keyed-call.js';
 import { paymentRows, refundRows } from './rows.js';
@@ -47,11 +49,17 @@ export const cancel: Command = {
 };
 
 export const refund: Command = {
-  help: helpFor('refund', 'Refunds a payment.', amountHelp('all that is left')),
+  help: helpFor(
+    'refund',
+    'Refunds a payment.',
+    `${amountHelp('all that is left')}  --reference <return id> The return is then refunded at most once, under any number of keys.
+  --metadata <name=value> May be repeated.\n`,
+  ),
 
   async run(parameters) {
-    const { values, positionals } = parse(parameters, WITH_AMOUNT, 'payment id');
-    const request = { path: `${paymentPath(positionals[0] ?? '')}/refunds`, body: amountFields(values) };
+    const { values, positionals } = parse(parameters, { ...WITH_AMOUNT, ...LABEL_OPTIONS }, 'payment id');
+    const body = { ...amountFields(values), ...labelFields(values) };
+    const request = { path: `${paymentPath(positionals[0] ?? '')}/refunds`, body };
     const { status } = await postAndPrint(values, request, { name: 'refund', rows: refundRows });
     return exitCodeOf(status);
   },

@@ -7,15 +7,16 @@ import { EXIT } from './command.js';
 export function failureOf(error: unknown): { exitCode: number; message: string } & Record<string, unknown> {
   if (error instanceof UserError) return { exitCode: error.exitCode, message: error.message };
   if (error instanceof PaymentsError) {
-    const { problem, status, paymentId } = error;
+    const { problem, status, paymentId, refundId } = error;
+    const id = refundId ? ` (refundId: ${refundId})` : paymentId && ` (paymentId: ${paymentId})`;
     const detail = withOptionNames(error.message);
-    const message = `${problem ? `${problem.code}: ` : ''}${detail}${paymentId ? ` (paymentId: ${paymentId})` : ''}`;
+    const message = `${problem ? `${problem.code}: ` : ''}${detail}${id ?? ''}`;
     return { exitCode: EXIT.failed, status, ...problem, message };
   }
   if (error instanceof OutcomeUnknownError) {
-    const { idempotencyKey, reason, retryable, paymentId } = error;
+    const { idempotencyKey, reason, retryable, paymentId, refundId } = error;
     const message = explainUnknownOutcome(error, `Run the same command with ${keyOption(idempotencyKey)}`);
-    const members = { code: 'outcome_unknown', reason, retryable, idempotencyKey, paymentId };
+    const members = { code: 'outcome_unknown', reason, retryable, idempotencyKey, paymentId, refundId };
     return { exitCode: EXIT.outcomeUnknown, ...members, message };
   }
   // The client rejects a bad key, token or id with a TypeError, before anything is sent.

@@ -49,3 +49,14 @@ export function amountFields({ amount, 'amount-unit': amountUnit }: { amount?: s
   if (/^\d{1,15}$/.test(amount)) return { amount: Number(amount), amountUnit };
   throw usageError('--amount must be a whole number of minor units, such as 1999 for 19.99 USD or for 1,999 JPY.');
 }
+
+export const LABEL_OPTIONS = { reference: { type: 'string' }, metadata: { type: 'string', multiple: true } } as const;
+
+export function labelFields({ reference, metadata }: { reference?: string; metadata?: readonly string[] }) {
+  const entries = metadata?.map((pair) => {
+    const [, name, value] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
+    if (name === undefined) throw usageError('--metadata must be name=value.');
+    return [name, value];
+  });
+  return { reference, metadata: entries && Object.fromEntries(entries) };
+}

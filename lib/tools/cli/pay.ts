@@ -6,6 +6,8 @@ import {
   exitCodeOf,
   KEYED_HELP,
   KEYED_OPTIONS,
+  LABEL_OPTIONS,
+  labelFields,
   postAndPrint,
 } from './keyed-call.js';
 import { paymentRows } from './rows.js';
@@ -17,16 +19,15 @@ const TEXT = { type: 'string' } as const;
 const OPTIONS = {
   ...KEYED_OPTIONS,
   ...AMOUNT_OPTIONS,
+  ...LABEL_OPTIONS,
   currency: TEXT,
   'payment-method': TEXT,
-  reference: TEXT,
   'capture-method': TEXT,
   customer: TEXT,
   'off-session': { type: 'boolean' },
   'return-url': TEXT,
   'receipt-email': TEXT,
   description: TEXT,
-  metadata: { type: 'string', multiple: true },
 } as const;
 
 export const pay: Command = {
@@ -66,23 +67,12 @@ function toBody(values: ReturnType<typeof parse<typeof OPTIONS>>['values']) {
     ...amountFields(values),
     currency: currency ?? TEST_PAYMENT.currency,
     paymentMethod: paymentMethod ?? TEST_PAYMENT.paymentMethod,
-    ...(values.reference !== undefined && { reference: values.reference }),
+    ...labelFields(values),
     captureMethod: values['capture-method'],
     customer: values.customer,
     offSession: values['off-session'],
     returnUrl: values['return-url'],
     receiptEmail: values['receipt-email'],
     description: values.description,
-    metadata: values.metadata && toMetadata(values.metadata),
   };
-}
-
-function toMetadata(pairs: readonly string[]): Record<string, string> {
-  return Object.fromEntries(
-    pairs.map((pair) => {
-      const [, name, value = ''] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
-      if (name === undefined) throw usageError('--metadata must be name=value.');
-      return [name, value];
-    }),
-  );
 }

@@ -18,6 +18,7 @@ export function paymentRows(payment: Payment): string[][] {
   return rows.filter((row): row is string[] => typeof row[1] === 'string');
 }
 
-export const refundRows = ({ id, status, amount, currency }: Refund): string[][] => [
+export const refundRows = ({ id, status, amount, currency, reference }: Refund): string[][] => [
   ['Refund', `${id}, ${status}, ${formatAmount(amount, currency)}`],
+  ...(reference ? [['Refund reference', reference]] : []),
 ];
