@@ -40,6 +40,7 @@ test('the command line starts without any SDK, and no part of it needs a develop
 test.each([
   [['pay', '--amount', '5', '--amount=500'], '--amount was given twice'],
   [['export', 'orders'], 'payments or refunds'],
+  [['export', 'movements', '--url', 'http://127.0.0.1'], 'Pass --stack'],
   [['export', 'payments', '--from', ''], 'must not be empty'],
   [['export', 'payments', '--stack', 'a', '--token', 'b'], 'either --stack or --url'],
   [['export', 'payments', '--output', '.'], 'is a folder'],

@@ -6,16 +6,7 @@ import type { Change } from '../domain/changes.js';
 import type { MoneyRecord, Payment } from '../domain/model.js';
 import { membersOf, toRecord } from '../store/items.js';
 import type { PaymentsTable } from '../store/payments-table.js';
-import {
-  keyOfTransfer,
-  type MovedTimes,
-  type Movement,
-  oppositeOf,
-  type Transfer,
-  timeOf,
-  transfersOf,
-  without,
-} from './movement.js';
+import { keyOfTransfer, type Movement, oppositeOf, type Transfer, timeOf, transfersOf, without } from './movement.js';
 
 // How movements are stored. They are in partitions of the check index that the reconciler does not read, sorted by when
 // the money moved. A succeeded payment needs no more checks, so its own item stands for its capture, which saves a write.
@@ -38,7 +29,7 @@ const standsForCapture = (record: MoneyRecord | undefined): record is Payment =>
 /** What a change adds to its record's item, and to its transaction, for the money that it shows to have moved. */
 export function movementsOf(
   table: PaymentsTable,
-  { record, previous, seen }: Change & { seen?: MovedTimes },
+  { record, previous, seen }: Change,
 ): { attributes: Item; writes: Write[] } {
   const [before, after] = [previous ? transfersOf(previous) : [], transfersOf(record)];
   const nowMs = Date.now();
@@ -75,7 +66,7 @@ const indexAttributes = (table: PaymentsTable, { id }: MoneyRecord, movedAtMs: n
 
 /** A capture is dated by its payment, so it is the same movement in whichever item it is stored. */
 export function toMovement(record: MoneyRecord, transfer: Transfer, movedAtMs: number, recordedAtMs: number): Movement {
-  const { id, version, tenant, paymentId, currency, reference } = record;
+  const { id, version, tenant, paymentId, currency } = record;
   const isCapture = record.kind === 'payment' && transfer.type === 'capture';
   const capturedAtMs = (isCapture && record.succeededAtMs) || movedAtMs;
   return {
@@ -83,12 +74,12 @@ export function toMovement(record: MoneyRecord, transfer: Transfer, movedAtMs: n
     id: `mov_${digest(`${id} ${keyOfTransfer(transfer)} ${isCapture ? 0 : version}`).slice(0, 22)}`,
     currency,
     movedAtMs: capturedAtMs,
-    recordedAtMs: isCapture ? ((record as { successSeenAtMs?: number }).successSeenAtMs ?? capturedAtMs) : recordedAtMs,
+    recordedAtMs: isCapture ? (record.successSeenAtMs ?? capturedAtMs) : recordedAtMs,
     tenant,
     paymentId,
-    reference,
-    refundId: record.kind === 'refund' ? id : null,
-    refundReference: null,
+    ...(record.kind === 'refund'
+      ? { reference: record.paymentReference, refundId: id, refundReference: record.reference }
+      : { reference: record.reference, refundId: null, refundReference: null }),
   };
 }
 

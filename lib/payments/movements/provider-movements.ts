@@ -2,7 +2,7 @@ import { type DateRange, isInRange } from '../../shared/date-range.js';
 import type { Deadline } from '../../shared/deadline.js';
 import type { Metadata } from '../domain/model.js';
 import { listAll, type ProviderReads } from '../providers/provider.js';
-import { type MovedTimes, type Transfer, timeOf, transfersOf } from './movement.js';
+import { type Transfer, timeOf, transfersOf } from './movement.js';
 
 /** An entry in the provider's own ledger. It may be another system's. */
 export interface ProviderMovement extends Transfer {
@@ -34,7 +34,7 @@ export async function movementsOfObjects(
   for (const kind of ['payment', 'refund', 'dispute'] as const) {
     for await (const object of listAll(provider, { kind, toMs: range.toMs }, deadline)) {
       for (const transfer of transfersOf(object)) {
-        const movedAtMs = timeOf(transfer, object as MovedTimes) ?? object.createdAtMs;
+        const movedAtMs = timeOf(transfer, object) ?? object.createdAtMs;
         if (!isInRange(movedAtMs, range)) continue;
         const payment =
           object.kind === 'payment' ? object : await provider.get('payment', object.paymentProviderId ?? '', deadline);

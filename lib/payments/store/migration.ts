@@ -1,10 +1,13 @@
 import type { Item, Write } from '../../shared/database.js';
 import { forEachAtMost } from '../../shared/for-each-at-most.js';
+import { missingMovementsOf } from '../movements/backfill.js';
+import { captureAttributesOf } from '../movements/journal.js';
 import type { Services } from '../operations/services.js';
-import { addressOfKey, listPartitionOf, membersOf, pointerKeyOf } from './items.js';
+import { addressOfKey, listPartitionOf, membersOf, pointerKeyOf, toRecord } from './items.js';
 import { ifVersionIs, type PaymentsTable } from './payments-table.js';
 
-// Format 1 had no pointers from customers to payments, and its refunds were in no list. This migration adds both.
+// Format 1 had no pointers from customers to payments, and its refunds were in no list. Formats 1 and 2 had no
+// movements. This migration adds all three.
 // It changes no member of a record and no version, so it can neither lose another write nor cause an event.
 
 const MINUTE_MS = 60_000;
@@ -29,18 +32,24 @@ interface Progress {
   readonly lastKey?: Item;
   /** How many shards the records seen so far are spread over. */
   readonly shards: number;
+  /** Whether the release of format 2 had made the lists whole already. */
+  readonly hasLists?: boolean;
 }
 
 // Progress never goes back, so a process reads it again only while what it knows is not enough.
 const knownProgress = new WeakMap<PaymentsTable, Progress>();
 
-const keyOf = ({ mode }: PaymentsTable) => ({ pk: `migration#${mode}`, sk: 'lists' });
+const keyOf = ({ mode }: PaymentsTable, sk = 'movements') => ({ pk: `migration#${mode}`, sk });
 
 async function readProgress({ table, deadline }: Services, isEnough: (known: Progress) => boolean): Promise<Progress> {
   const known = knownProgress.get(table);
   if (known && isEnough(known)) return known;
   const item = await table.getItem(keyOf(table), deadline);
-  const progress = item ? membersOf<Progress>(item) : { version: 0, passes: 0, shards: 1 };
+  const earlierItem = item ? undefined : await table.getItem(keyOf(table, 'lists'), deadline);
+  const earlier = earlierItem && membersOf<Progress>(earlierItem);
+  const progress = item
+    ? membersOf<Progress>(item)
+    : { version: 0, passes: 0, shards: earlier?.shards ?? 1, hasLists: earlier && isComplete(earlier) };
   knownProgress.set(table, progress);
   return progress;
 }
@@ -55,9 +64,14 @@ const hasWork = (progress: Progress): boolean =>
 
 /** How many shards the records of format 1 use, or nothing while some of them may be missing from a list. */
 export async function migratedShards(services: Services): Promise<number | undefined> {
-  const progress = await readProgress(services, isComplete);
-  return isComplete(progress) ? progress.shards : undefined;
+  const hasLists = (progress: Progress) => progress.hasLists || isComplete(progress);
+  const progress = await readProgress(services, hasLists);
+  return hasLists(progress) ? progress.shards : undefined;
 }
+
+/** Whether every record of an earlier release has its movements. */
+export const isMigrated = async (services: Services): Promise<boolean> =>
+  isComplete(await readProgress(services, isComplete));
 
 /** Goes on from where the last run stopped. Of two runs at once, the slower one stops. */
 export async function migrate(services: Services): Promise<{ finished: boolean; migrated: number }> {
@@ -67,16 +81,24 @@ export async function migrate(services: Services): Promise<{ finished: boolean; 
   let migrated = 0;
   while (hasWork(progress) && !run.passed) {
     const { items, lastKey } = await scanPage(services, progress.lastKey);
-    const transactions = [...(await pointerTransactions(services, items)), ...listTransactions(table, items)];
-    await forEachAtMost(WRITES_AT_ONCE, transactions, async (writes) => {
+    const records = items.filter(({ kind }) => kind === 'payment' || kind === 'refund');
+    const pointedIds = await idsWithPointers(services, records);
+    await forEachAtMost(WRITES_AT_ONCE, records, async (item) => {
+      const transactions = [
+        pointedIds.has(item.id) ? [] : pointerWrites(table, item),
+        indexWrites(table, item),
+        await missingMovementsOf(services, toRecord(item)),
+      ].filter((writes) => writes.length > 0);
       // A condition fails where a newer write has made this one needless.
-      if (!(await table.database.write(writes, deadline))) migrated++;
+      for (const writes of transactions) await table.database.write(writes, deadline);
+      if (transactions.length > 0) migrated++;
     });
 
     const shards = Math.max(progress.shards, table.shards, ...items.map(shardsOf));
     // Before the progress that depends on it. The reconciler checks the records of every shard that is remembered.
     if (shards > progress.shards || progress.version === 0) await deployment.remember(deadline, shards);
     const next: Progress = {
+      ...progress,
       version: progress.version + 1,
       passes: progress.passes + (lastKey ? 0 : 1),
       firstPassEndedAtMs: progress.firstPassEndedAtMs ?? (lastKey ? undefined : Date.now()),
@@ -90,7 +112,7 @@ export async function migrate(services: Services): Promise<{ finished: boolean; 
   return { finished: isComplete(progress), migrated };
 }
 
-// Records of every format: this release rewrites an old payment as format 2 without adding its pointer.
+// Records of every format, because a change of an old record adds neither its pointer nor its earlier movements.
 function scanPage({ table, deadline }: Services, startKey: Item | undefined) {
   const input = {
     TableName: table.tableName,
@@ -104,38 +126,43 @@ function scanPage({ table, deadline }: Services, startKey: Item | undefined) {
   return table.database.scan(input, deadline);
 }
 
-async function pointerTransactions({ table, deadline }: Services, items: readonly Item[]): Promise<Write[][]> {
-  const payments = items.filter(({ kind, customer }) => kind === 'payment' && customer);
-  const pointerOf = (item: Item) => pointerKeyOf(addressOfKey(item), 'customer', item.customer);
-  const existing = await table.database.peek(table.tableName, payments.map(pointerOf), deadline);
-  const pointedIds = new Set(existing.map(({ sk }) => sk));
-  return payments
-    .filter(({ id }) => !pointedIds.has(id))
-    .map((item) => {
-      const unlessRedacted = {
-        TableName: table.tableName,
-        Key: { pk: item.pk, sk: item.sk },
-        ConditionExpression: 'customer = :customer',
-        ExpressionAttributeValues: { ':customer': item.customer },
-      };
-      return [{ ConditionCheck: unlessRedacted }, table.put(pointerOf(item))];
-    });
+const pointerOf = (item: Item) => pointerKeyOf(addressOfKey(item), 'customer', item.customer);
+
+async function idsWithPointers({ table, deadline }: Services, items: readonly Item[]): Promise<Set<string>> {
+  const keys = items.filter(({ customer }) => customer).map(pointerOf);
+  return new Set((await table.database.peek(table.tableName, keys, deadline)).map(({ sk }) => sk));
 }
 
-function listTransactions(table: PaymentsTable, items: readonly Item[]): Write[][] {
-  const refunds = items.filter(({ kind, listShard }) => kind === 'refund' && !listShard);
-  return refunds.map(({ pk, sk, id, tenant }) => {
-    const update = {
-      TableName: table.tableName,
-      Key: { pk, sk },
-      // The pipe publishes every write whose item has an `event`.
-      UpdateExpression: 'SET listShard = :partition REMOVE #event',
-      ConditionExpression: 'attribute_exists(pk) AND attribute_not_exists(listShard)',
-      ExpressionAttributeNames: { '#event': 'event' },
-      ExpressionAttributeValues: { ':partition': listPartitionOf(tenant, 'refund', table.shardOf(id)) },
-    };
-    return [{ Update: update }];
-  });
+function pointerWrites(table: PaymentsTable, item: Item): Write[] {
+  if (!item.customer) return [];
+  const unlessRedacted = {
+    TableName: table.tableName,
+    Key: { pk: item.pk, sk: item.sk },
+    ConditionExpression: 'customer = :customer',
+    ExpressionAttributeValues: { ':customer': item.customer },
+  };
+  return [{ ConditionCheck: unlessRedacted }, table.put(pointerOf(item))];
+}
+
+/** Puts a refund in its list, and a payment's capture among the movements. */
+function indexWrites(table: PaymentsTable, item: Item): Write[] {
+  const { pk, sk, id, kind, tenant, version } = item;
+  const listShard = listPartitionOf(tenant, kind, table.shardOf(id));
+  const wanted = Object.entries({ listShard, ...captureAttributesOf(table, toRecord(item)) });
+  const missing = wanted.filter(([name]) => !(name in item));
+  if (missing.length === 0) return [];
+  const update = {
+    TableName: table.tableName,
+    Key: { pk, sk },
+    // The pipe publishes every write whose item has an `event`.
+    UpdateExpression: `SET ${missing.map(([name]) => `${name} = :${name}`).join(', ')} REMOVE #event`,
+    ConditionExpression: 'version = :version',
+    ExpressionAttributeNames: { '#event': 'event' },
+    ExpressionAttributeValues: Object.fromEntries(
+      [...missing, ['version', version]].map(([name, value]) => [`:${name}`, value]),
+    ),
+  };
+  return [{ Update: update }];
 }
 
 /** The least number of shards that covers the item in both indexes. Each partition's name ends with its shard. */

@@ -1,11 +1,13 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname, extname } from 'node:path';
+import type { Refund } from '../../client/index.js';
 import type { DateRange } from '../../shared/date-range.js';
 import type { Target } from '../operator/deployment.js';
-import type { Exported } from '../operator/export-formats.js';
 import { type Command, EXIT, parse, usageError } from './command.js';
 import { connect } from './connection.js';
+import type { Exported, ExportKind } from './export-formats.js';
 import { RANGE_HELP, RANGE_OPTIONS, rangeOf, STACK_HELP, STACK_OPTIONS } from './operator-options.js';
+import { Progress } from './progress.js';
 
 const OPTIONS = {
   ...RANGE_OPTIONS,
@@ -16,47 +18,48 @@ const OPTIONS = {
   token: { type: 'string' },
 } as const;
 
-const KINDS = new Map([
-  ['payments', 'payment'],
-  ['refunds', 'refund'],
-] as const);
-type Kind = 'payment' | 'refund';
+const KINDS = ['movements', 'payments', 'refunds'] as const;
 
 export const exportRecords: Command = {
-  help: `Usage: idempotent-payments export <payments|refunds> [options]
+  help: `Usage: idempotent-payments export <movements|payments|refunds> [options]
 
-Writes the payments or the refunds of all tenants, in no order. Progress goes to standard error.
+Exports all tenants, in no order. Progress goes to standard error.
+
+  movements               One row each time that money moved, by when it moved. Use this for accounting.
+                          An export of a period that has ended closes it: its rows never change again.
+  payments, refunds       Each one as it is now, by when it was created.
 
 ${RANGE_HELP}
   --output <file>         Default: standard output.
   --format <csv|json>     Default: json for a .json file, and otherwise csv. Amounts are 19.99 in CSV, 1999 in JSON.
 ${STACK_HELP}
-  --url <url>             Read through the API instead (or set PAYMENTS_URL): only your own tenant, newest first.
+  --url <url>             Read payments or refunds through the API (or set PAYMENTS_URL): only your own tenant.
   --token <token>         A bearer token for --url (or set PAYMENTS_TOKEN).
 
 Exit codes: 0 complete; 1 failed; 2 bad usage.`,
 
   async run(parameters) {
-    const { values, positionals } = parse(parameters, OPTIONS, 'of payments and refunds');
-    const [name, kind] = [...KINDS].find(([each]) => each === positionals[0]) ?? [];
-    if (!kind) throw usageError('Say what to export: payments or refunds.');
+    const { values, positionals } = parse(parameters, OPTIONS, 'of movements, payments and refunds');
+    const kind = KINDS.find((each) => each === positionals[0]);
+    if (!kind) throw usageError('Say what to export: movements, payments or refunds.');
     const format = formatOf(values);
     const folder = dirname(values.output ?? '');
     if (!existsSync(folder)) throw usageError(`--output: the folder ${folder} does not exist.`);
     if (values.output && statSync(values.output, { throwIfNoEntry: false })?.isDirectory()) {
       throw usageError(`--output: ${values.output} is a folder. Name a file.`);
     }
-    const usesApi = isThroughApi(values);
+    const usesApi = isThroughApi(values, kind);
     const range = rangeOf(values);
 
     const [{ writeExport }, { formatterFor }] = await Promise.all([
-      import('../operator/export.js'),
-      import('../operator/export-formats.js'),
+      import('./export-file.js'),
+      import('./export-formats.js'),
     ]);
-    const entries = usesApi ? fromApi(values, kind) : fromTable(values, kind, range);
+    const progress = new Progress();
+    const entries = usesApi ? fromApi(values, kind) : fromTable(values, kind, range, progress);
     const formatter = formatterFor(format, kind, !values.output && process.stdout.isTTY);
-    const count = await writeExport(entries, formatter, values.output);
-    console.error(`The ${name} of ${usesApi ? 'your tenant' : 'all tenants'} are exported: ${count} in all.`);
+    const count = await writeExport(entries, formatter, values.output, progress);
+    console.error(`The ${kind} of ${usesApi ? 'your tenant' : 'all tenants'} are exported: ${count} in all.`);
     return EXIT.ok;
   },
 };
@@ -70,26 +73,49 @@ function formatOf({ format, output = '' }: { format?: string; output?: string })
 }
 
 /** An option counts for more than a variable, and of the two variables the stack does. */
-function isThroughApi({ url, token, stack }: Target & { url?: string; token?: string }): boolean {
+function isThroughApi({ url, token, stack }: Target & { url?: string; token?: string }, kind: ExportKind): boolean {
   const hasApiOption = url !== undefined || token !== undefined;
   if (hasApiOption && stack !== undefined) throw usageError('Give either --stack or --url and --token.');
   const { PAYMENTS_STACK, PAYMENTS_URL } = process.env;
-  return hasApiOption || ((stack ?? PAYMENTS_STACK) === undefined && Boolean(PAYMENTS_URL));
+  const usesApi = hasApiOption || ((stack ?? PAYMENTS_STACK) === undefined && Boolean(PAYMENTS_URL));
+  if (usesApi && kind === 'movements') {
+    throw usageError(
+      'The API has no list of movements. Pass --stack, or leave out --url and PAYMENTS_URL for local data.',
+    );
+  }
+  return usesApi;
 }
 
 async function* fromApi(
   values: Parameters<typeof connect>[0] & { from?: string; to?: string },
-  kind: Kind,
+  kind: ExportKind,
 ): AsyncGenerator<Exported> {
   const { client, signal } = await connect(values);
   const query = { createdFrom: values.from, createdTo: values.to, signal };
-  yield* kind === 'payment' ? client.listPayments(query) : client.listAllRefunds(query);
+  if (kind === 'payments') yield* client.listPayments(query);
+  else for await (const refund of client.listAllRefunds(query)) yield exportedRefund(refund);
 }
 
-async function* fromTable(target: Target, kind: Kind, range: DateRange): AsyncGenerator<Exported> {
-  const { openDeployment, recordsIn, viewOf } = await import('../operator/index.js');
+async function* fromTable(
+  target: Target,
+  kind: ExportKind,
+  range: DateRange,
+  progress: Progress,
+): AsyncGenerator<Exported> {
+  const { listedPayment, movementRows, openDeployment, recordsIn, refundView } = await import('../operator/index.js');
   const { services } = await openDeployment(target);
+  if (kind === 'movements') return yield* movementRows(services, range, (text) => progress.update(text));
   for await (const record of recordsIn(services, range)) {
-    if (record.kind === kind) yield { ...viewOf(record), reference: record.reference, tenant: record.tenant };
+    if (`${record.kind}s` !== kind) continue;
+    const view =
+      record.kind === 'payment' ? listedPayment(record) : exportedRefund(refundView(record), record.paymentReference);
+    yield Object.assign(view, { tenant: record.tenant });
   }
 }
+
+/** In every export, as in events, `reference` is the order's. */
+const exportedRefund = ({ reference: refundReference, ...refund }: Refund, reference?: string | null) => ({
+  ...refund,
+  reference,
+  refundReference,
+});

@@ -29,7 +29,7 @@ const HELP = `Usage: idempotent-payments <command> [options]
 For operators, across all tenants:
 
   ops <task>      Find out what is behind an alarm, and resolve it.
-  export <kind>   Write payments or refunds as CSV or JSON.
+  export <kind>   Write the movements of money, the payments or the refunds as CSV or JSON.
   verify          Compare our records with the provider's.
 
 Each command has its own --help.`;

@@ -1,5 +1,14 @@
 import { METRIC_UNITS, type MetricName } from '../../api/contract/metrics.js';
-import { CLOCK_SKEW_MS, createdAtMsOf, PAYMENT_ID, paymentIdOf, REFUND_ID } from '../../payments/index.js';
+import {
+  CLOCK_SKEW_MS,
+  createdAtMsOf,
+  isProviderError,
+  type MoneyRecord,
+  PAYMENT_ID,
+  paymentIdOf,
+  REFUND_ID,
+  type Services,
+} from '../../payments/index.js';
 import { formatAmount } from '../../shared/currencies.js';
 import { UserError } from '../../shared/user-error.js';
 import * as operator from '../operator/index.js';
@@ -11,7 +20,8 @@ interface Values extends operator.Target {
   readonly json?: boolean;
   readonly from?: string;
   readonly to?: string;
-  readonly 'same-account'?: boolean;
+  readonly made?: string;
+  readonly 'not-made'?: boolean;
   readonly 'start-pipe'?: boolean;
 }
 
@@ -29,45 +39,67 @@ export async function status(values: Values): Promise<number> {
   return checks.every(({ isHealthy }) => isHealthy) ? EXIT.ok : EXIT.failed;
 }
 
-const priceOf = ({ amount, currency }: operator.OperationView) => amount && currency && formatAmount(amount, currency);
+type View = ReturnType<typeof operator.operationView>;
+
+const fieldsOf = ({ id, startedAt, amount, currency, tenant, reference, paymentId, record }: View) => ({
+  Id: id,
+  Started: startedAt,
+  Status: record?.status ?? 'old key',
+  Amount: amount && currency && formatAmount(amount, currency),
+  Payment: paymentId,
+  'Provider id': record?.providerId,
+  Tenant: tenant,
+  Reference: reference,
+});
 
 export async function unresolved(values: Values): Promise<number> {
-  const data = (await operator.listUnresolved(await operator.openDeployment(values))).map(operator.operationView);
-  const header = ['Id', 'Started', 'State', 'Attempts', 'Amount', 'Tenant', 'Reference'];
-  const rows = data.map((each) => {
-    const { id, startedAt, state, attempts, tenant, reference } = each;
-    return [id, startedAt, state, attempts, priceOf(each), tenant, reference];
-  });
-  print(values, { data }, data.length > 0 ? [header, ...rows] : [['Nothing is unresolved.']]);
+  const data = (await operator.unresolvedOperations(await operator.openDeployment(values))).map(operator.operationView);
+  const rows = data.map(fieldsOf);
+  print(values, { data }, rows[0] ? [Object.keys(rows[0]), ...rows.map(Object.values)] : [['Nothing is unresolved.']]);
   return EXIT.ok;
 }
 
 export async function inspect(typedId: string, values: Values): Promise<number> {
   const view = operator.operationView((await find(idOf(typedId), values)).operation);
-  print(values, view, [
-    ['Id', view.id],
-    ['State', `${view.state}: ${operator.MEANINGS[view.state]}`],
-    ['Status', view.record?.status],
-    ['Payment', view.paymentId],
-    ['Reference', view.reference],
-    ['Amount', priceOf(view)],
-    ['Tenant', view.tenant],
-    ['Started', view.startedAt],
-    ['Attempts', view.attempts],
-    ['Provider id', view.record?.providerId],
-    ['Provider requests', view.providerRequestIds.join(' ') || null],
-  ]);
+  print(values, view, Object.entries(fieldsOf(view)));
   return EXIT.ok;
 }
 
-export async function cancel(typedId: string, values: Values): Promise<number> {
+export function cancel(typedId: string, values: Values): Promise<number> {
   const id = idOf(typedId);
-  if (!PAYMENT_ID.test(id)) throw usageError('Only a payment can be canceled. A refund settles by itself.');
+  if (!PAYMENT_ID.test(id)) throw usageError('Only a payment can be canceled. To end a refund, use ops decide.');
+  return end(id, values, operator.cancel);
+}
+
+export function decide(typedId: string, values: Values): Promise<number> {
+  const providerId = values.made?.trim();
+  if (values['not-made'] ? providerId !== undefined : !providerId) {
+    throw usageError("Give either --not-made, or --made with the provider's id.");
+  }
+  return end(idOf(typedId), values, (services, record) => operator.decide(services, record, providerId));
+}
+
+async function end(
+  id: string,
+  values: Values,
+  action: (services: Services, record: MoneyRecord) => Promise<MoneyRecord>,
+): Promise<number> {
   const { deployment, operation } = await find(id, values);
-  const payment = await operator.cancelOperation(deployment, operation, values['same-account'] ?? false);
-  const result = { id, status: 'canceled', record: payment ? operator.viewOf(payment) : null };
-  print(values, result, [[`${id} is canceled. It can never take money, so the order may be paid with a new key.`]]);
-  return EXIT.ok;
+  if (!operation.record) {
+    throw new UserError(
+      `${id} has only a key from an earlier release, which does not say what was asked for. Ask the caller to send the same request again. That settles it, or gives it a record that you can end.`,
+    );
+  }
+  const record = await action(deployment.services, operation.record).catch((error) => {
+    if (!isProviderError(error)) throw error;
+    throw new UserError(`${id} may still move money, so do not repeat it yet. ${error.message}`, EXIT.outcomeUnknown);
+  });
+  const { status, providerId } = record;
+  const hasEnded = status === 'canceled' || status === 'failed';
+  const meaning = hasEnded ? 'It can be sent again with a new key.' : `The provider has it as ${providerId}.`;
+  const result = { id, status, record: operator.operationView(operator.operationOf(record)).record };
+  print(values, result, [[`${id} is ${status}. ${meaning}`]]);
+  return hasEnded || values.made ? EXIT.ok : EXIT.failed;
 }
 
 export async function logs(what: string, values: Values): Promise<number> {
@@ -114,7 +146,7 @@ export async function republish(values: Values): Promise<number> {
 async function find(id: string, values: Values) {
   const deployment = await operator.openDeployment(values);
   const operation = await operator.findOperation(deployment, id);
-  if (!operation) throw new UserError(`${id} has no record, no send log and no unfinished key in this deployment.`);
+  if (!operation) throw new UserError(`${id} has no record in this deployment.`);
   return { deployment, operation };
 }
 

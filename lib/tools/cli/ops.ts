@@ -6,13 +6,15 @@ const COMMON = { ...STACK_OPTIONS, json: { type: 'boolean' } } as const;
 export const ops: Command = {
   help: `Usage: idempotent-payments ops <task> [options]
 
-For whoever is on call. It works across all tenants, and docs/runbook.md says when to use each task.
+For whoever is on call. It works across all tenants, and docs/guides/on-call.md says when to use each task.
 
   status                  Check the provider's key, the reconciler and the delivery of events.
-  unresolved              List the payments and refunds that may have moved money and have no record.
+  unresolved              List the payments and refunds whose outcome is not known.
   inspect <id>            Show all that is known of a payment or a refund.
   cancel <payment id>     Make sure that a payment can never take money.
-    --same-account        The secret that it was sent with was of the same Stripe account as the present one.
+  decide <id>             End an unresolved refund, or a payment of an earlier release, that the provider cannot explain.
+    --not-made            The provider's support has confirmed that it did not make it, and will not.
+    --made <provider id>  It is this refund or payment at the provider.
   logs <metric|errors|id> Count the matching log lines by cause. Default: the last hour.
   republish               Publish the events of the dead-letter queue again.
     --from                Also publish the present state of all that has changed since then.
@@ -22,7 +24,7 @@ ${RANGE_HELP}
 ${STACK_HELP}
   --json                  Print one line of JSON.
 
-Exit codes: 0 done; 1 failed, or status found a problem; 2 bad usage; 3 the provider cannot say whether a cancel is in time.`,
+Exit codes: 0 done; 1 failed, too late, or status found a problem; 2 bad usage; 3 the provider cannot say yet.`,
 
   async run([task, ...parameters]) {
     // Loaded here, so that the other commands do not wait for the AWS SDK.
@@ -33,13 +35,15 @@ Exit codes: 0 done; 1 failed, or status found a problem; 2 bad usage; 3 the prov
         const { values } = parse(parameters, COMMON);
         return (await load())[task](values);
       }
-      case 'inspect': {
-        const { values, positionals } = parse(parameters, COMMON, 'id');
-        return (await load()).inspect(positionals[0] ?? '', values);
-      }
+      case 'inspect':
       case 'cancel': {
-        const { values, positionals } = parse(parameters, { ...COMMON, 'same-account': { type: 'boolean' } }, 'id');
-        return (await load()).cancel(positionals[0] ?? '', values);
+        const { values, positionals } = parse(parameters, COMMON, 'id');
+        return (await load())[task](positionals[0] ?? '', values);
+      }
+      case 'decide': {
+        const options = { ...COMMON, made: { type: 'string' }, 'not-made': { type: 'boolean' } } as const;
+        const { values, positionals } = parse(parameters, options, 'id');
+        return (await load()).decide(positionals[0] ?? '', values);
       }
       case 'logs': {
         const { values, positionals } = parse(parameters, { ...COMMON, ...RANGE_OPTIONS }, 'metric, id or "errors"');
@@ -50,7 +54,9 @@ Exit codes: 0 done; 1 failed, or status found a problem; 2 bad usage; 3 the prov
         return (await load()).republish(values);
       }
       default:
-        throw usageError('Start with a task: status, unresolved, inspect, cancel, logs or republish. See --help.');
+        throw usageError(
+          'Start with a task: status, unresolved, inspect, cancel, decide, logs or republish. See --help.',
+        );
     }
   },
 };

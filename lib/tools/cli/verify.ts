@@ -1,8 +1,8 @@
 import { stripeDecimalsOf, toMajorUnits } from '../../shared/currencies.js';
-import type { Difference, Sums, Totals } from '../operator/index.js';
-import { Progress } from '../operator/progress.js';
+import type { Difference, VerifyListener } from '../operator/index.js';
 import { type Command, EXIT, parse, usageError } from './command.js';
 import { RANGE_HELP, RANGE_OPTIONS, rangeOf, STACK_HELP, STACK_OPTIONS } from './operator-options.js';
+import { Progress } from './progress.js';
 import { plain, printJson, printRows } from './terminal.js';
 
 const OPTIONS = { ...RANGE_OPTIONS, ...STACK_OPTIONS, json: { type: 'boolean' } } as const;
@@ -12,13 +12,18 @@ const HEADINGS: Record<Difference['kind'], string> = {
   notAtProvider: 'Not at the provider',
   duplicate: 'Duplicate',
   changed: 'Different',
+  otherPeriod: 'In another period',
 };
+
+// Sums of twelve-digit amounts can pass what a number holds exactly.
+const newSums = () => ({ payments: 0, captured: 0n, refunds: 0, refunded: 0n, disputed: 0n });
+type Totals = Map<string, Record<'here' | 'provider', ReturnType<typeof newSums>>>;
 
 export const verify: Command = {
   help: `Usage: idempotent-payments verify --from <time> [--to <time>] [options]
 
-Compares the payments, refunds and disputes of all tenants with the provider's. Prints every difference, and then the
-totals by currency. Changes no record.
+Compares the rows of "export movements" with the provider's ledger. Prints every difference, and then both sides' totals
+by currency. It changes no record and closes no period.
 
 ${RANGE_HELP}
 ${STACK_HELP}
@@ -34,21 +39,32 @@ Exit codes: 0 no difference; 1 a difference, or it failed; 2 bad usage.`,
     const { services } = await operator.openDeployment(values);
 
     const progress = new Progress();
+    const totals: Totals = new Map();
     let differences = 0;
-    function onDifference(difference: Difference): void {
-      differences++;
-      progress.clear();
-      if (values.json) printJson({ difference });
-      else console.log(plain(lineOf(difference)));
-    }
-    const totals = await operator
-      .verify(services, range, { onDifference, onProgress: (text) => progress.update(text) })
-      .finally(() => progress.clear());
+    const listener: VerifyListener = {
+      onMovement(side, { type, amount, currency }) {
+        const sides = totals.get(currency) ?? { here: newSums(), provider: newSums() };
+        totals.set(currency, sides);
+        const sums = sides[side];
+        if (type === 'capture') sums.payments++;
+        if (type === 'refund') sums.refunds++;
+        if (type.startsWith('capture')) sums.captured += BigInt(amount);
+        else sums[type.startsWith('refund') ? 'refunded' : 'disputed'] -= BigInt(amount);
+      },
+      onDifference(difference) {
+        if (difference.kind !== 'otherPeriod') differences++;
+        progress.clear();
+        if (values.json) printJson({ difference });
+        else console.log(plain(lineOf(difference)));
+      },
+      onProgress: (text) => progress.update(text),
+    };
+    await operator.verify(services, range, listener).finally(() => progress.clear());
 
     const rows = rowsOf(totals);
     if (values.json) printJson({ differences, totals: rows });
     else {
-      const header = ['Currency', 'Source', 'Payments', 'Captured', 'Refunds', 'Refunded', 'Net'];
+      const header = ['Currency', 'Source', 'Payments', 'Captured', 'Refunds', 'Refunded', 'Disputed', 'Net'];
       printRows([header, ...rows.map(Object.values)]);
       console.log(`Differences: ${differences}`);
     }
@@ -59,19 +75,19 @@ Exit codes: 0 no difference; 1 a difference, or it failed; 2 bad usage.`,
 const lineOf = ({ kind, id, providerId, here, atProvider }: Difference): string =>
   `${HEADINGS[kind]}: ${id ? `${id} ` : ''}${providerId}. Here: ${here}. At the provider: ${atProvider}.`;
 
-function rowsOf({ byCurrency }: Totals) {
-  const sorted = [...byCurrency].sort(([a], [b]) => (a < b ? -1 : 1));
-  return sorted.flatMap(([code, { here, atProvider }]) => {
+function rowsOf(totals: Totals) {
+  const sorted = [...totals].sort(([a], [b]) => (a < b ? -1 : 1));
+  return sorted.flatMap(([code, sides]) => {
     const major = (amount: bigint) => toMajorUnits(amount, stripeDecimalsOf(code));
-    const row = (source: string, { payments, captured, refunds, refunded }: Sums) => ({
+    return Object.entries(sides).map(([source, { payments, captured, refunds, refunded, disputed }]) => ({
       currency: code.toUpperCase(),
       source,
       payments,
       captured: major(captured),
       refunds,
       refunded: major(refunded),
-      net: major(captured - refunded),
-    });
-    return [row('here', here), row('provider', atProvider)];
+      disputed: major(disputed),
+      net: major(captured - refunded - disputed),
+    }));
   });
 }

@@ -1,95 +1,88 @@
+import { listedPayment, refundView } from '../../api/index.js';
 import { type KeyStatus, keyStatusOfItem } from '../../idempotency/internal.js';
 import {
-  type Address,
-  firstSendOf,
-  isUnresolved,
+  adoptOldKey,
+  createdAtMsOf,
+  isUnsettled,
+  listUnresolved,
   type MoneyRecord,
-  PAYMENT_ID,
   paymentIdOf,
   refundIdOf,
-  type SendLog,
 } from '../../payments/index.js';
 import type { Deployment } from './deployment.js';
-import { findAddresses, scanItems } from './records.js';
+import { findRecords, scanItems } from './records.js';
 
-/** All that is stored of one payment or refund, whether or not it has a record. */
+/** A payment or a refund. Only an unfinished key of an earlier release can lack a record. */
 export interface MoneyOperation {
   readonly id: string;
   readonly paymentId: string;
-  /** A key of format 1 does not name its tenant. */
-  readonly tenant: string | undefined;
   readonly record?: MoneyRecord;
-  readonly log?: SendLog;
-  /** Its idempotency key, while that has no stored response. */
-  readonly key?: KeyStatus;
 }
 
-/**
- * The operations that may have moved money and have no record, in all tenants, oldest first. Most have a send log. One
- * whose first attempt crashed, or that the first release left, has only its key.
- */
-export async function listUnresolved(deployment: Deployment): Promise<MoneyOperation[]> {
-  const found = new Map<string, MoneyOperation>();
-  for await (const operation of unfinishedKeys(deployment)) {
-    if (operation.key?.mayHaveRun && !operation.key.isRunning) found.set(operation.id, operation);
-  }
-  for await (const { id, paymentId, tenant } of deployment.services.sendLogs.unresolved()) {
-    found.set(id, { ...found.get(id), id, paymentId, tenant });
-  }
-  const operations = await withStoredState(deployment, [...found.values()]);
-  return operations
-    .filter(({ record, log }) => !record && (!log || isUnresolved(log)))
-    .sort((a, b) => (a.id.slice(-32) < b.id.slice(-32) ? -1 : 1));
+export const operationOf = (record: MoneyRecord): MoneyOperation => ({
+  id: record.id,
+  paymentId: record.paymentId,
+  record,
+});
+
+/** All whose outcome is not known, in all tenants, oldest first. */
+export async function unresolvedOperations(deployment: Deployment): Promise<MoneyOperation[]> {
+  const operations = await oldOperations(deployment);
+  for await (const record of listUnresolved(deployment.services)) operations.set(record.id, operationOf(record));
+  return [...operations.values()]
+    .filter(({ record }) => !record || isUnsettled(record))
+    .sort((a, b) => createdAtMsOf(a.id) - createdAtMsOf(b.id));
 }
 
-/** Looks in the cheapest place first. Only an id that is no longer unresolved costs a scan of the payments. */
+/** Only an id that is no longer unresolved costs a scan of the payments. */
 export async function findOperation(deployment: Deployment, id: string): Promise<MoneyOperation | undefined> {
   const { services } = deployment;
-  const known =
-    (await first(services.sendLogs.unresolved(), id)) ??
-    (await first(unfinishedKeys(deployment), id)) ??
-    (await findAddresses(services, new Set([id]))).get(id);
-  if (!known) return undefined;
-  const key = 'key' in known ? known.key : undefined;
-  return (await withStoredState(deployment, [{ id, paymentId: known.paymentId, tenant: known.tenant, key }]))[0];
+  const unresolved = (await unresolvedOperations(deployment)).find((operation) => operation.id === id);
+  const known = unresolved ? unresolved.record : (await findRecords(services, [id]).next()).value;
+  // The list comes from an index, which can trail a write.
+  const record = known && (await services.table.get(known, services.deadline));
+  return record ? operationOf(record) : unresolved;
 }
 
-async function first<Entry extends { id: string }>(entries: AsyncIterable<Entry>, id: string) {
-  for await (const entry of entries) if (entry.id === id) return entry;
-  return undefined;
-}
-
-async function* unfinishedKeys({ services, runtime }: Deployment): AsyncGenerator<MoneyOperation> {
+/** What the unfinished keys of earlier releases stand for. A payment gets its record here, if its key says enough. */
+async function oldOperations({ services, runtime }: Deployment): Promise<Map<string, MoneyOperation>> {
   const items = scanItems(services, {
     TableName: runtime.settings.keysTable,
-    FilterExpression: '#state <> :completed',
-    ExpressionAttributeNames: { '#state': 'state' },
-    ExpressionAttributeValues: { ':completed': 'completed' },
+    FilterExpression: '#state <> :completed AND #format < :format',
+    ExpressionAttributeNames: { '#state': 'state', '#format': 'format' },
+    ExpressionAttributeValues: { ':completed': 'completed', ':format': 3 },
   });
+  const operations = new Map<string, MoneyOperation>();
   for await (const item of items) {
     const key = keyStatusOfItem(item);
-    const ids = key && idsOf(key);
-    if (ids) yield { ...ids, tenant: firstSendOf(key)?.tenant, key };
+    const ids = key?.mayHaveRun && !key.isRunning && idsOf(key);
+    if (!ids) continue;
+    const record = ids.id === ids.paymentId ? await adoptOldKey(services, key) : undefined;
+    operations.set(ids.id, { ...ids, record });
   }
+  const missing = [...operations.values()].flatMap(({ id, record }) => (record ? [] : id));
+  for await (const record of findRecords(services, missing)) operations.set(record.id, operationOf(record));
+  return operations;
 }
 
 /** Nothing for a capture, a cancel or a redaction: their payment has a record, which the reconciler keeps true. */
-function idsOf({ subject, operationId }: KeyStatus): Omit<Address, 'tenant'> | undefined {
+function idsOf({ subject, operationId }: KeyStatus): MoneyOperation | undefined {
   if (subject === 'POST /payments') return { id: paymentIdOf(operationId), paymentId: paymentIdOf(operationId) };
-  const paymentId = /^POST \/payments\/(\w+)\/refunds$/.exec(subject)?.[1] ?? '';
-  return PAYMENT_ID.test(paymentId) ? { id: refundIdOf(operationId), paymentId } : undefined;
+  const paymentId = /^POST \/payments\/(\w+)\/refunds$/.exec(subject)?.[1];
+  return paymentId ? { id: refundIdOf(operationId), paymentId } : undefined;
 }
 
-async function withStoredState({ services }: Deployment, operations: readonly MoneyOperation[]) {
-  const { table, sendLogs, deadline } = services;
-  const withoutTenant = operations.filter(({ tenant }) => !tenant).map(({ paymentId }) => paymentId);
-  const addresses = await findAddresses(services, new Set(withoutTenant));
-  const completed: MoneyOperation[] = [];
-  for (const operation of operations) {
-    const tenant = operation.tenant ?? addresses.get(operation.paymentId)?.tenant;
-    const address = tenant && { ...operation, tenant };
-    const [record, log] = address ? await Promise.all([table.get(address, deadline), sendLogs.get(address)]) : [];
-    completed.push({ ...operation, tenant, record, log });
-  }
-  return completed;
+/** Its record is as the API lists it, without a client secret. */
+export function operationView({ id, paymentId, record }: MoneyOperation) {
+  return {
+    id,
+    paymentId,
+    state: record && !isUnsettled(record) ? 'recorded' : 'unknown',
+    tenant: record?.tenant ?? null,
+    reference: record?.reference ?? null,
+    amount: record?.amount ?? null,
+    currency: record?.currency ?? null,
+    startedAt: new Date(createdAtMsOf(id)).toISOString(),
+    record: record ? (record.kind === 'payment' ? listedPayment(record) : refundView(record)) : null,
+  };
 }

@@ -1,5 +1,5 @@
 import type { ScanCommandInput } from '@aws-sdk/lib-dynamodb';
-import { type Address, createdAtMsOf, type MoneyRecord, type Services, toRecord } from '../../payments/index.js';
+import { createdAtMsOf, type MoneyRecord, type Services, toRecord } from '../../payments/index.js';
 import type { Item } from '../../shared/database.js';
 import type { DateRange } from '../../shared/date-range.js';
 import { hexTime } from '../../shared/ids.js';
@@ -14,14 +14,17 @@ export async function* scanItems({ table, deadline }: Services, input: ScanComma
   } while (startKey);
 }
 
-/** The items with an id from this range, in all tenants: records and send logs. No index spans tenants. */
-function itemsIn(services: Services, { fromMs, toMs }: DateRange): AsyncGenerator<Item> {
+/** The items of all tenants' payments and refunds that were created in the range. No index spans tenants. */
+export function recordItemsIn(services: Services, { fromMs, toMs }: DateRange): AsyncGenerator<Item> {
   const [from, to] = [hexTime(fromMs), hexTime(toMs)];
   return scanItems(services, {
     TableName: services.table.tableName,
     // An id starts with its time and is longer than these bounds, so the upper one is left out.
-    FilterExpression: 'id BETWEEN :payFrom AND :payTo OR id BETWEEN :reFrom AND :reTo',
+    FilterExpression: '#mode = :mode AND (id BETWEEN :payFrom AND :payTo OR id BETWEEN :reFrom AND :reTo)',
+    // A local table holds every mode's records.
+    ExpressionAttributeNames: { '#mode': 'mode' },
     ExpressionAttributeValues: {
+      ':mode': services.table.mode,
       ':payFrom': `pay_${from}`,
       ':payTo': `pay_${to}`,
       ':reFrom': `re_${from}`,
@@ -30,24 +33,14 @@ function itemsIn(services: Services, { fromMs, toMs }: DateRange): AsyncGenerato
   });
 }
 
-/** The items of the payments and refunds that were created in the range. A local table holds every mode's. */
-export async function* recordItemsIn(services: Services, range: DateRange): AsyncGenerator<Item> {
-  for await (const item of itemsIn(services, range)) if (item.mode === services.table.mode) yield item;
-}
-
 export async function* recordsIn(services: Services, range: DateRange): AsyncGenerator<MoneyRecord> {
   for await (const item of recordItemsIn(services, range)) yield toRecord(item);
 }
 
-/** Where these ids belong, in whichever tenant. One that has neither a record nor a send log is left out. */
-export async function findAddresses(services: Services, ids: ReadonlySet<string>): Promise<Map<string, Address>> {
-  const addresses = new Map<string, Address>();
-  if (ids.size === 0) return addresses;
-  const timesMs = [...ids].map(createdAtMsOf).sort((a, b) => a - b);
-  const range = { fromMs: timesMs[0] ?? 0, toMs: (timesMs.at(-1) ?? 0) + 1 };
-  for await (const { tenant, paymentId, id } of itemsIn(services, range)) {
-    if (ids.has(id)) addresses.set(id, { tenant, paymentId, id });
-    if (addresses.size === ids.size) break;
-  }
-  return addresses;
+/** The records with these ids, in whichever tenant. */
+export async function* findRecords(services: Services, ids: readonly string[]): AsyncGenerator<MoneyRecord, undefined> {
+  if (ids.length === 0) return;
+  const timesMs = ids.map(createdAtMsOf);
+  const range = { fromMs: Math.min(...timesMs), toMs: Math.max(...timesMs) + 1 };
+  for await (const record of recordsIn(services, range)) if (ids.includes(record.id)) yield record;
 }

@@ -1,192 +1,126 @@
 import {
-  CLOCK_SKEW_MS,
-  createdAtMsOf,
   hasOwnLabel,
+  isProviderError,
+  keyOfTransfer,
   labelledAddress,
-  listAll,
-  type MoneyRecord,
+  type Movement,
+  type ProviderMovement,
   type Services,
-  withPacedReads,
+  storedMovementsOf,
+  type Transfer,
+  transfersOf,
+  without,
 } from '../../payments/index.js';
 import { formatAmount } from '../../shared/currencies.js';
-import { type DateRange, isInRange } from '../../shared/date-range.js';
+import type { DateRange } from '../../shared/date-range.js';
 import { forEachAtMost } from '../../shared/for-each-at-most.js';
-import { agree, type Difference, type MoneyObject, summaryOf, Totals } from './comparison.js';
-import { recordsIn } from './records.js';
+import { type OnProgress, openBooks } from './movements.js';
+
+const READS_AT_ONCE = 16;
+const MOST_RETRIES = 6;
+
+export interface Difference {
+  /** `otherPeriod` is no fault: both sides have the movement, and one of them dates it outside the range. */
+  readonly kind: 'notRecorded' | 'notAtProvider' | 'duplicate' | 'changed' | 'otherPeriod';
+  /** Our id, if there is one. */
+  readonly id: string | null;
+  readonly providerId: string;
+  readonly here: string;
+  readonly atProvider: string;
+}
 
 export interface VerifyListener {
+  onMovement(side: 'here' | 'provider', movement: Transfer & { readonly currency: string }): void;
   onDifference(difference: Difference): void;
-  onProgress(text: string): void;
+  onProgress: OnProgress;
 }
 
-// The most keys that one call can look up.
-const OBJECTS_PER_BATCH = 100;
-const READS_AT_ONCE = 16;
-const BUCKET_DIGITS = 5;
+/** Compares the range's movements with the provider's ledger. It closes no period. */
+export async function verify(services: Services, range: DateRange, listener: VerifyListener): Promise<void> {
+  const books = await openBooks(services, listener.onProgress);
+  const provider = await services.provider();
+  // Both sides are read back in time together, so only what has found no match yet is in memory.
+  const unmatched = new Map<string, (Movement | ProviderMovement)[]>();
+  function add(movement: Movement | ProviderMovement): void {
+    listener.onMovement(sideOf(movement), movement);
+    const key = `${keyOfTransfer(movement)} ${movement.currency}`;
+    const [first, ...others] = unmatched.get(key) ?? [];
+    const left = first && sideOf(first) !== sideOf(movement) ? others : [...(unmatched.get(key) ?? []), movement];
+    if (left.length > 0) unmatched.set(key, left);
+    else unmatched.delete(key);
+  }
 
-/**
- * Compares our records with the provider's objects, and changes neither. A record belongs to the range by its own time,
- * and an object without one by the provider's time, so ranges that meet cover everything once.
- */
-export async function verify(services: Services, range: DateRange, listener: VerifyListener): Promise<Totals> {
-  // What is made from now on would be on one side only, depending on which was read first.
-  const untilNow = { fromMs: range.fromMs, toMs: Math.max(range.fromMs, Math.min(range.toMs, Date.now())) };
-  const verification = new Verification(withPacedReads(services, 'background'), untilNow, listener);
-  await verification.readProvider('payment');
-  await verification.readProvider('refund');
-  await verification.readDisputes();
-  await verification.readRecords();
-  await verification.findUnlisted();
-  return verification.totals;
+  // What moves from now on would be on one side only, depending on which was read first.
+  const query = { fromMs: range.fromMs, toMs: Math.min(range.toMs, Date.now()) };
+  let { toMs } = query;
+  let after: string | undefined;
+  do {
+    const page = await patiently(services, () => provider.listMovements({ ...query, after }, services.deadline));
+    after = page.next;
+    await forEachAtMost(READS_AT_ONCE, page.movements, async (movement) => {
+      if (await isOurs(services, movement)) add(movement);
+    });
+    const fromMs = after ? (page.movements.at(-1)?.movedAtMs ?? toMs) : query.fromMs;
+    for await (const movement of books.movementsIn({ fromMs, toMs })) add(movement);
+    toMs = fromMs;
+    listener.onProgress(`Compared back to ${new Date(toMs).toISOString()}`);
+  } while (after);
+
+  for (const movement of [...unmatched.values()].flat()) {
+    listener.onDifference(await ('id' in movement ? onlyHere(services, movement) : onlyThere(services, movement)));
+  }
 }
 
-class Verification {
-  readonly totals = new Totals();
-  /**
-   * How many records the provider's lists did not show, by the last digits of their ids. Unlike a set of ids, it has
-   * a fixed size. It needs no more than counts, because every record that is matched is also one that is scanned.
-   */
-  private readonly unlisted = new Int32Array(16 ** BUCKET_DIGITS);
-  /** The provider's clock is not ours. */
-  private readonly listed: DateRange;
-
-  constructor(
-    private readonly services: Services,
-    private readonly range: DateRange,
-    private readonly listener: VerifyListener,
-  ) {
-    this.listed = { fromMs: Math.max(0, range.fromMs - CLOCK_SKEW_MS), toMs: range.toMs + CLOCK_SKEW_MS };
-  }
-
-  async readProvider(kind: MoneyObject['kind']): Promise<void> {
-    const { services, listener } = this;
-    const batch: MoneyObject[] = [];
-    let count = 0;
-    for await (const object of listAll(await services.provider(), { kind, ...this.listed }, services.deadline)) {
-      if (await this.isComparedFromList(object)) batch.push(object);
-      if (batch.length === OBJECTS_PER_BATCH) await this.compareBatch(batch.splice(0));
-      listener.onProgress(`The provider's ${kind}s read so far: ${++count}`);
-    }
-    await this.compareBatch(batch);
-  }
-
-  async readDisputes(): Promise<void> {
-    const { provider, deadline } = this.services;
-    for await (const dispute of listAll(await provider(), { kind: 'dispute', ...this.range }, deadline)) {
-      if (!isInRange(dispute.createdAtMs, this.range)) continue;
-      const payment = await this.recordOf(dispute.paymentProviderId);
-      if (payment?.kind !== 'payment') continue;
-      const { providerId } = dispute;
-      const known = payment.disputes.find(({ id }) => id === providerId);
-      const [here = 'nothing', atProvider = ''] = [known, dispute].map(
-        (each) => each && `dispute ${each.status}, ${formatAmount(each.amount, payment.currency)}`,
-      );
-      const kind = known ? 'changed' : 'notRecorded';
-      if (here !== atProvider) this.listener.onDifference({ kind, id: payment.id, providerId, here, atProvider });
+/** A long run meets the provider's rate limit sooner or later, and should not start again because of it. */
+async function patiently<Reply>({ deadline }: Services, read: () => Promise<Reply>): Promise<Reply> {
+  for (let round = 0; ; round++) {
+    try {
+      return await read();
+    } catch (error) {
+      if (round === MOST_RETRIES || !isProviderError(error) || error.reason !== 'unavailable') throw error;
+      await deadline.sleep(250 * 2 ** round);
     }
   }
+}
 
-  async readRecords(): Promise<void> {
-    let count = 0;
-    for await (const record of recordsIn(this.services, this.range)) {
-      this.totals.add('here', record, record.currency);
-      if (record.providerId) this.countUnlisted(record, 1);
-      this.listener.onProgress(`Records read so far: ${++count}`);
-    }
-  }
+const sideOf = (movement: Movement | ProviderMovement) => ('id' in movement ? 'here' : 'provider');
 
-  /** Asks for each record that the lists may not have shown: one made by a late retry, or whose labels were cleared. */
-  async findUnlisted(): Promise<void> {
-    if (this.unlisted.every((count) => count <= 0)) return;
-    const { provider, deadline } = this.services;
-    for await (const record of recordsIn(this.services, this.range)) {
-      const { kind, id, providerId, currency } = record;
-      if (!providerId || this.countUnlisted(record, 0) <= 0) continue;
-      this.listener.onProgress(`Asking the provider for ${providerId}`);
-      const object = await (await provider()).get(kind, providerId, deadline);
-      if (object && (await this.isComparedFromList(object))) continue;
-      this.countUnlisted(record, -1);
-      if (object) await this.compare(record, object);
-      else {
-        const here = summaryOf(record, currency);
-        this.listener.onDifference({ kind: 'notAtProvider', id, providerId, here, atProvider: 'nothing' });
-      }
-    }
-  }
+const kindOf = ({ type }: Transfer) =>
+  type.startsWith('capture') ? 'payment' : type.startsWith('refund') ? 'refund' : 'dispute';
 
-  /** A refund from the dashboard has no labels. Most payments without them are other systems', and cost no read. */
-  private async isComparedFromList(object: MoneyObject): Promise<boolean> {
-    return (
-      isInRange(object.createdAtMs, this.listed) && (object.kind === 'refund' || hasOwnLabel(this.services, object))
-    );
-  }
+const describe = ({ type, amount }: Transfer, currency: string): string => `${type}, ${formatAmount(amount, currency)}`;
 
-  private async compareBatch(objects: readonly MoneyObject[]): Promise<void> {
-    const { table, deadline } = this.services;
-    const records = await table.peek(
-      objects.flatMap((object) => labelledAddress(object) ?? []),
-      deadline,
-    );
-    const recordsByProviderId = new Map(records.map((record) => [record.providerId, record]));
-    await forEachAtMost(READS_AT_ONCE, objects, async (object) => {
-      const address = labelledAddress(object);
-      const labelled = recordsByProviderId.get(object.providerId) ?? (address && (await table.get(address, deadline)));
-      const record = labelled?.providerId === object.providerId ? labelled : await this.recordOf(object.providerId);
-      if (!record) return this.reportUnrecorded(object, labelled);
-      if (!isInRange(createdAtMsOf(record.id), this.range)) return;
-      this.countUnlisted(record, -1);
-      await this.compare(record, object);
-    });
-  }
+/** A dispute, a refund from the dashboard, and a payment whose labels were cleared are known by the payment's id. */
+async function isOurs(services: Services, movement: ProviderMovement): Promise<boolean> {
+  const { table, deadline } = services;
+  if (await hasOwnLabel(services, movement)) return true;
+  return (await table.findByProviderId(movement.paymentProviderId, deadline)) !== undefined;
+}
 
-  private async compare(known: MoneyRecord, seen: MoneyObject): Promise<void> {
-    const { table, provider, deadline } = this.services;
-    let [record, object] = [known, seen];
-    // Either side may have changed since it was read.
-    if (!agree(record, object)) {
-      object = (await (await provider()).get(seen.kind, seen.providerId, deadline)) ?? seen;
-      record = (await table.get(known, deadline)) ?? known;
-    }
-    const { id, currency } = record;
-    this.totals.add('atProvider', object, object.kind === 'payment' ? object.currency : currency);
-    if (agree(record, object)) return;
-    const [here, atProvider] = [summaryOf(record, currency), summaryOf(object, currency)];
-    this.listener.onDifference({ kind: 'changed', id, providerId: object.providerId, here, atProvider });
-  }
+async function onlyHere(services: Services, movement: Movement): Promise<Difference> {
+  const { provider, deadline } = services;
+  const { providerId, currency } = movement;
+  const known = { id: movement.refundId ?? movement.paymentId, providerId, here: describe(movement, currency) };
+  const object = await patiently(services, async () => (await provider()).get(kindOf(movement), providerId, deadline));
+  if (!object) return { kind: 'notAtProvider', ...known, atProvider: 'nothing' };
+  const transfers = transfersOf(object);
+  if (without([movement], transfers).length === 0) return { kind: 'otherPeriod', ...known, atProvider: 'another date' };
+  const atProvider = transfers.map((transfer) => describe(transfer, currency)).join(' and ') || object.status;
+  return { kind: 'changed', ...known, atProvider };
+}
 
-  /** `rival` is the record of another object with the same labels. */
-  private async reportUnrecorded(object: MoneyObject, rival: MoneyRecord | undefined): Promise<void> {
-    if (!isInRange(object.createdAtMs, this.range)) return;
-    const currency = await this.currencyIfOurs(object);
-    if (!currency) return;
-    this.totals.add('atProvider', object, currency);
-    this.listener.onDifference({
-      kind: rival ? 'duplicate' : 'notRecorded',
-      id: labelledAddress(object)?.id ?? null,
-      providerId: object.providerId,
-      here: rival ? `${summaryOf(rival, rival.currency)}, as ${rival.providerId}` : 'nothing',
-      atProvider: summaryOf(object, currency),
-    });
+async function onlyThere({ table, deadline }: Services, movement: ProviderMovement): Promise<Difference> {
+  const { providerId, paymentProviderId, currency, metadata } = movement;
+  const kind = kindOf(movement) === 'refund' ? 'refund' : 'payment';
+  const recordProviderId = kind === 'refund' ? providerId : paymentProviderId;
+  const address = (await table.findByProviderId(recordProviderId, deadline)) ?? labelledAddress({ kind, metadata });
+  const record = address && (await table.get(address, deadline));
+  const known = { id: address?.id ?? null, providerId, atProvider: describe(movement, currency) };
+  if (record?.providerId && record.providerId !== recordProviderId) {
+    return { kind: 'duplicate', ...known, here: record.providerId };
   }
-
-  private async currencyIfOurs(object: MoneyObject): Promise<string | undefined> {
-    // No charge was tried for an unconfirmed payment, and it never gets a record.
-    if (object.kind === 'payment') return object.isUnconfirmed ? undefined : object.currency;
-    const { payment, paymentProviderId } = object;
-    if (payment && (await hasOwnLabel(this.services, payment))) return payment.currency;
-    return (await this.recordOf(paymentProviderId))?.currency;
-  }
-
-  private async recordOf(providerId: string | null): Promise<MoneyRecord | undefined> {
-    const { table, deadline } = this.services;
-    const address = providerId ? await table.findByProviderId(providerId, deadline) : undefined;
-    return address && table.get(address, deadline);
-  }
-
-  /** Returns the bucket's new count. */
-  private countUnlisted({ id }: MoneyRecord, change: number): number {
-    const bucket = Number.parseInt(id.slice(-BUCKET_DIGITS), 16);
-    this.unlisted[bucket] = (this.unlisted[bucket] ?? 0) + change;
-    return this.unlisted[bucket];
-  }
+  const isStored = record && without([movement], await storedMovementsOf(table, record, deadline)).length === 0;
+  return isStored
+    ? { kind: 'otherPeriod', ...known, here: 'another date' }
+    : { kind: 'notRecorded', ...known, here: 'nothing' };
 }

@@ -2,7 +2,7 @@ import { createWriteStream, lstatSync } from 'node:fs';
 import { rename, rm } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import type { Exported, Formatter } from './export-formats.js';
-import { Progress } from './progress.js';
+import type { Progress } from './progress.js';
 
 /**
  * Writes entries as they come, no faster than the reader takes them, and returns their number. A file gets its name only
@@ -12,8 +12,8 @@ export async function writeExport(
   entries: AsyncIterable<Exported>,
   formatter: Formatter,
   file: string | undefined,
+  progress: Progress,
 ): Promise<number> {
-  const progress = new Progress();
   let count = 0;
   async function* text(): AsyncGenerator<string> {
     // Nothing is written before the first read has succeeded.

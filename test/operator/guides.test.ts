@@ -13,17 +13,17 @@ import { stripeError } from '../support/stripe-model.js';
 import { deadLetterFor, useAws } from './aws.js';
 import { streamOf } from './stream.js';
 
-const service = useService({ environment: { STRIPE_RATE_LIMIT: '10000', RECONCILE_INTERVAL_SECONDS: '1' } });
+const service = useService({ environment: { RECONCILE_INTERVAL_SECONDS: '1' } });
 const aws = useAws(service);
-const folder = mkdtempSync(join(tmpdir(), 'runbook-'));
+const folder = mkdtempSync(join(tmpdir(), 'guides-'));
 // The reconciler's first run reads a week of each list.
 beforeAll(() => vi.waitUntil(() => service.api.logs().some((line) => 'ReconcilerLag' in line), { timeout: 110_000 }));
 afterAll(() => rmSync(folder, { recursive: true }));
 
 /** The lines of each section's shell blocks, by heading. */
 const COMMANDS = Object.fromEntries(
-  readFileSync(packagePath('docs/runbook.md'), 'utf8')
-    .split(/^## /m)
+  ['on-call', 'refunds']
+    .flatMap((name) => readFileSync(packagePath(`docs/guides/${name}.md`), 'utf8').split(/^## /m))
     .map((section) => [
       section.split('\n')[0],
       [...section.matchAll(/```sh\n([^`]+)\n```/g)].flatMap(([, block]) => block.split('\n')),
@@ -53,24 +53,18 @@ const SCENARIOS = {
     await next(/^(ok .*\n){6}$/);
   },
 
-  async 'Which tenant is it'(next) {
+  async 'Identify a tenant'(next) {
     const { json: payment } = await service.api.pay(randomUUID(), ORDER, { tenant: 'shop' });
     await next(`^${await tenantOf(payment.id)}\n$`, { MODE: 'test', NAME: 'jwt:["local","shop"]' });
   },
 
-  async Export(next) {
-    const { json: payment } = await service.api.pay();
-    const { json: refund } = await service.api.refund(payment.id, { amount: 500 });
-    await next(/The payments of all tenants are exported: 1 in all/);
-    await next(/The refunds .* 1 in all/);
-    const rows = parse(readFileSync(join(folder, 'payments.csv')), { bom: true, columns: true });
-    expect(rows).toMatchObject([{ id: payment.id, amountCaptured: '19.99', amountRefunded: '5.00' }]);
-    expect(JSON.parse(readFileSync(join(folder, 'refunds.json'), 'utf8'))).toMatchObject([refund]);
-  },
-
-  async Verify(next) {
-    await service.api.pay(randomUUID(), { ...ORDER, currency: 'jpy' });
-    await next(/JPY +here +1 +1999 +0 +0 +1999\nJPY +provider +1 +1999 .*Differences: 0/s);
+  async 'Export the month'(next) {
+    const { json: payment } = await service.api.pay(randomUUID(), { ...ORDER, currency: 'jpy' });
+    await service.api.refund(payment.id, { amount: 500 });
+    await next(/The movements of all tenants are exported: 2 in all/);
+    const rows = parse(readFileSync(join(folder, 'movements.csv')), { bom: true, columns: true });
+    expect(rows.map(({ type, amount }) => `${type} ${amount}`).sort()).toEqual(['capture 1999', 'refund -500']);
+    await next(/JPY +here +1 +1999 +1 +500 +0 +1499\nJPY +provider +1 +1999 .*Differences: 0/s);
   },
 
   async KeyInUseSpike(next) {
@@ -91,32 +85,21 @@ const SCENARIOS = {
   },
 
   async ServerErrorSpike(next) {
-    for (const key of [randomUUID(), randomUUID()]) {
-      service.ledger.earlyErrors.push(tooManyRequests());
-      await service.api.pay(key);
-    }
+    service.ledger.earlyErrors.push(tooManyRequests());
+    const { paymentId: PAYMENT_ID } = (await service.api.pay(randomUUID(), { ...ORDER, reference: 'order-7' })).json;
     aws.accessLog.push({ route: 'GET /refunds', status: '503', error: '-', integrationError: 'Rate Exceeded.' });
-    await next(/^2 .*createPayment .* 503 +pay_.*ProviderError.*429.*\n1 .*GET \/refunds .*Rate Exceeded/m);
-    // Stripe refused both before it ran them.
-    await next(/Nothing is unresolved/);
+    await next(/^(?=.*createPayment [^\n]* 503 +pay_[^\n]*ProviderError[^\n]*429).*GET \/refunds [^\n]*Rate Exceeded/s);
+    await next(RegExp(`${PAYMENT_ID} .* unresolved +19.99 USD .* order-7`));
+    await next(/is canceled/, { PAYMENT_ID });
   },
 
   async StuckOutcomes(next) {
-    const [key, order] = [randomUUID(), { ...ORDER, reference: 'order-7' }];
+    const { json: payment } = await service.api.pay();
     service.ledger.serverErrors.push('instead');
-    await service.api.pay(key, order, { tenant: 'shop' });
-    const { paymentId: PAYMENT_ID } = (await service.api.pay(key, order, { tenant: 'shop' })).json;
-    await next(RegExp(`${PAYMENT_ID} .* unknown +2 +19.99 USD .* order-7`));
-    await next(/Reference +order-7\nAmount +19.99 USD.*Attempts +2.*Provider requests +req_\d+/s, { PAYMENT_ID });
-
-    // Stripe forgets the key, after which a resend would charge.
-    service.ledger.keys.clear();
-    const charges = service.ledger.charges.length;
-    await next(/is canceled/, { PAYMENT_ID });
-    service.ledger.keys.clear();
-    await service.api.pay(key, order, { tenant: 'shop' });
-    expect(service.ledger.charges).toHaveLength(charges);
-    expect((await service.api.pay(randomUUID(), order, { tenant: 'shop' })).status).toBe(201);
+    const { refundId: ID } = (await service.api.refund(payment.id, { amount: 500, reference: 'return-7' })).json;
+    await next(RegExp(`${ID} .* unresolved +5.00 USD .* return-7`));
+    await next(RegExp(`Amount +5.00 USD\nPayment +${payment.id}`), { ID });
+    await next(/is failed. It can be sent again/, { ID });
   },
 
   async RejectedCredentials(next) {
@@ -137,7 +120,7 @@ const SCENARIOS = {
     const second = service.ledger.addIntent({ metadata: service.ledger.byId.get(payment.providerId).metadata });
     await service.api.notify(second);
     await next(RegExp(`${payment.id} .*${second.id}.*${payment.providerId}`));
-    await next(/State +recorded.*Reference +order-8/s, { PAYMENT_ID: payment.id });
+    await next(/Status +succeeded.*Reference +order-8/s, { PAYMENT_ID: payment.id });
     second.metadata = {};
   },
 
@@ -176,7 +159,9 @@ const SCENARIOS = {
   },
 };
 
-test.each(Object.entries(COMMANDS))('the commands under "%s" do what the page says', async (heading, lines) => {
+// The export comes first, while the ledger has nothing else.
+const sections = Object.entries(COMMANDS);
+test.each([sections.pop(), ...sections])('the commands under "%s" do what the page says', async (heading, lines) => {
   const waiting = [...lines];
   await SCENARIOS[heading](async (output, variables, code = 0) => {
     expect(await inShell(waiting.shift(), variables)).toEqual({ code, output: expect.stringMatching(output) });
