@@ -34,7 +34,7 @@ export interface OperatedResources extends FunctionResources {
   readonly reconciler: IFunction;
 }
 
-/** Grants what the runbook's commands call. `api` is the construct that holds the log groups. */
+/** Grants what the on-call guide's commands call. `api` is the construct that holds the log groups. */
 export function grantOperate(api: Construct, grantee: IGrantable, resources: OperatedResources): void {
   const { tables, secretNames, encryptionKey, outbox, reconciler } = resources;
   const allow = (actions: string[], resourceArns: string[]) => Grant.addToPrincipal({ grantee, actions, resourceArns });

@@ -45,7 +45,7 @@ export class Monitoring extends Construct {
 
     this.alarms = Object.entries(alarmRules(props)).map(([name, { meaning, periods = 1, ...rule }]) => {
       const alarm = new Alarm(this, name, {
-        alarmDescription: `${meaning} See "${name}" in the runbook of idempotent-payments.`,
+        alarmDescription: `${meaning} See "${name}" in the on-call guide of idempotent-payments.`,
         evaluationPeriods: periods,
         treatMissingData: TreatMissingData.NOT_BREACHING,
         ...rule,

@@ -93,7 +93,7 @@ export class PaymentsApi extends Construct {
     return grantInvoke(this.gateway, grantee, scopes);
   }
 
-  /** Lets a role run the runbook's commands. They read and change every tenant's payments, and use Stripe's key. */
+  /** Lets a role run the on-call commands. They read and change every tenant's payments, and use Stripe's key. */
   grantOperate(grantee: IGrantable): void {
     grantOperate(this, grantee, this.operated);
   }

@@ -15,6 +15,7 @@ export function createStack(app: App): Stack {
     terminationProtection,
   });
   const api = new PaymentsApi(stack, 'Api', props);
+  // A new description would replace the policy, and the roles that it is attached to would keep the old one.
   const operatorPolicy = new ManagedPolicy(stack, 'Operators', { description: "Allows the runbook's commands." });
   api.grantOperate(operatorPolicy);
   const outputs = {

@@ -155,14 +155,14 @@ test('the check of calls against policies can fail', () => {
   expect(deniedCalls(stripe, calls)).toHaveLength(2);
 });
 
-test('every alarm reaches the topic and has a section in the runbook', () => {
-  const runbook = readFileSync('docs/guides/on-call.md', 'utf8');
+test('every alarm reaches the topic and has a section in the on-call guide', () => {
+  const guide = readFileSync('docs/guides/on-call.md', 'utf8');
   const alarms = propertiesOf(stripe, 'AWS::CloudWatch::Alarm');
   const [[topicId]] = resourcesOf(stripe, 'AWS::SNS::Topic');
   expect(alarms).toHaveLength(11);
   for (const { AlarmActions, AlarmDescription } of alarms) {
     expect(AlarmActions).toEqual([{ Ref: topicId }]);
-    expect(runbook).toContain(`## ${/"(\w+)"/.exec(AlarmDescription)[1]}\n`);
+    expect(guide).toContain(`## ${/"(\w+)"/.exec(AlarmDescription)[1]}\n`);
   }
 });
 

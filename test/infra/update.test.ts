@@ -13,6 +13,8 @@ const REPLACING = {
   'AWS::Events::EventBus': ['Name'],
   'AWS::SNS::Topic': ['TopicName'],
   'AWS::SQS::Queue': ['QueueName'],
+  'AWS::IAM::ManagedPolicy': ['Description', 'ManagedPolicyName'],
+  'AWS::SSM::Parameter': ['Name'],
   'AWS::Pipes::Pipe': ['Name', 'Source'],
 };
 
