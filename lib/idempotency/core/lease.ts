@@ -4,8 +4,8 @@ import type { Entry } from './checkpoints.js';
 import { type Claim, type Release, type Saved, withoutWrites } from './claim.js';
 import { lifeMsOf } from './decide.js';
 import type { Settings } from './protocol.js';
-import { completionOf, type KeyRecord, type NewRecord, type RecordContent } from './record.js';
-import { RecordWriter } from './record-writer.js';
+import { completionOf, type KeyRecord, type KeyState } from './record.js';
+import { RecordWriter, type Times } from './record-writer.js';
 import { keepRenewing } from './renewal.js';
 import type { KeyedRequest } from './request.js';
 import { type ConditionFailed, WRITTEN } from './store.js';
@@ -30,7 +30,7 @@ export class Lease<Write> implements Claim<Write> {
     private readonly request: KeyedRequest,
     private readonly invocation: Deadline,
   ) {
-    this.writer = new RecordWriter(settings.store, firstRecord(request, settings.store), this.timed);
+    this.writer = new RecordWriter(settings.store, firstRecord(request, settings.store), this);
   }
 
   get record() {
@@ -45,8 +45,8 @@ export class Lease<Write> implements Claim<Write> {
     const { settings, request, writer: first } = this;
     const { store, atMostOnce } = settings;
     const recordAfter = (predecessor: KeyRecord | undefined) => {
-      this.writer = predecessor ? new RecordWriter(store, successorOf(predecessor, first.record), this.timed) : first;
-      return { ...this.timed(this.record), ...(atMostOnce && this.durably) };
+      this.writer = predecessor ? new RecordWriter(store, successorOf(predecessor, first.record), this) : first;
+      return this.writer.recordWith(atMostOnce ? this.durably : undefined);
     };
     try {
       const deadline = this.invocation.minus(WORK_RESERVE_MS);
@@ -103,7 +103,7 @@ export class Lease<Write> implements Claim<Write> {
     try {
       const saved = await this.writer.save(completion, writes, deadline);
       if (saved.kind !== 'written') return saved;
-      cache?.add({ ...this.record, ...completion }, startedAtMs + this.lifeMsWhen(true));
+      cache?.add({ ...this.record, ...completion }, startedAtMs + this.timesOf('completed').lifeMs);
       if (this.checkpoints.hasPages) await this.checkpoints.dropPages(store, deadline);
       return saved;
     } finally {
@@ -123,6 +123,12 @@ export class Lease<Write> implements Claim<Write> {
     return keepRenewing(this.leaseMs, (deadline) => this.renew(deadline), onLost);
   }
 
+  timesOf(state: KeyState): Times {
+    const leaseMs = state === 'running' ? this.leaseMs : 0;
+    const lifeMs = lifeMsOf(state === 'completed', this.request.keyTimeMs, this.settings.ttlMs, Date.now());
+    return { leaseMs, lifeMs: Math.max(lifeMs, leaseMs) };
+  }
+
   private checkIsNotEnding(): void {
     if (this.isEnding) throw new Error('The operation has already ended.');
   }
@@ -131,19 +137,8 @@ export class Lease<Write> implements Claim<Write> {
     return this.settings.store.mayLoseWrites && { durable: true };
   }
 
-  private get timed() {
-    return (record: RecordContent): NewRecord => {
-      const leaseMs = record.state === 'running' ? this.leaseMs : 0;
-      return { ...record, leaseMs, lifeMs: Math.max(this.lifeMsWhen(record.state === 'completed'), leaseMs) };
-    };
-  }
-
   private get lifeMs(): number {
-    return this.timed(this.record).lifeMs;
-  }
-
-  private lifeMsWhen(isCompleted: boolean): number {
-    return lifeMsOf(isCompleted, this.request.keyTimeMs, this.settings.ttlMs, Date.now());
+    return this.timesOf('running').lifeMs;
   }
 
   private get leaseMs(): number {

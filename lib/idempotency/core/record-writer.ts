@@ -3,12 +3,14 @@ import { expectationOf } from './acquire.js';
 import { Checkpoints, type Entry } from './checkpoints.js';
 import type { Saved } from './claim.js';
 import { logError } from './errors.js';
-import { type NewRecord, NOT_STORED, type RecordContent } from './record.js';
+import { type KeyState, type NewRecord, NOT_STORED, type RecordContent } from './record.js';
 import { type ConditionFailed, type Put, type Store, type Taken, WRITTEN } from './store.js';
 import { lastCall } from './times.js';
 import { problem, replay } from './verdict.js';
 
 type Change = Partial<NewRecord>;
+
+export type Times = Pick<NewRecord, 'leaseMs' | 'lifeMs'>;
 
 const RECORD_LOST = "The store has lost this key's record while its request was running.";
 
@@ -27,10 +29,18 @@ export class RecordWriter<Write> {
   constructor(
     private readonly store: Store<Write>,
     readonly record: RecordContent,
-    private readonly timed: (record: RecordContent) => NewRecord,
+    private readonly timing: { timesOf(state: KeyState): Times },
   ) {
     this.checkpoints = new Checkpoints(record);
     this.revision = record.revision;
+  }
+
+  /** The record as it is to be written now. */
+  recordWith(change: Change | undefined, ...more: Entry[]): NewRecord {
+    const state = change?.state ?? this.record.state;
+    const checkpoints = state === 'completed' ? undefined : this.checkpoints.text(...more);
+    // A spread that adds members takes V8 several times as long.
+    return Object.assign({}, this.record, this.timing.timesOf(state), change, { checkpoints, revision: this.revision });
   }
 
   async save(change: Change, writes: readonly Write[], deadline: Deadline): Promise<Saved | ConditionFailed> {
@@ -89,9 +99,7 @@ export class RecordWriter<Write> {
 
   private next(change: Change, ...more: Entry[]): Put {
     const expected = { kind: 'owned', owner: this.record.owner, maxRevision: this.revision++ } as const;
-    const checkpoints = change.state === 'completed' ? undefined : this.checkpoints.text(...more);
-    const record = { ...this.record, ...change, checkpoints, revision: this.revision };
-    return { record: { ...this.timed(record), ...change }, expected };
+    return { record: this.recordWith(change, ...more), expected };
   }
 
   private holdWrites(): Hold {
