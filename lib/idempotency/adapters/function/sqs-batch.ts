@@ -7,7 +7,7 @@ import { between, checkOptions, FUNCTION } from '../../core/rules.js';
 export interface SqsBatchOptions {
   /**
    * How many records, or FIFO groups, run at once.
-   * @default 50, as many as an AWS client has sockets
+   * @default 100, whose keys take four calls to DynamoDB at a time
    */
   readonly concurrency?: number;
   /** @default logs the message's id and the error */
@@ -31,7 +31,7 @@ export function sqsBatch(
 ): (event: SQSEvent, context: Context) => Promise<SQSBatchResponse> {
   if (typeof processRecord !== 'function') throw new TypeError('sqsBatch(): the first argument must be a function.');
   checkOptions('sqsBatch()', options, RULES);
-  const { concurrency = 50, onError = logFailure } = options;
+  const { concurrency = 100, onError = logFailure } = options;
 
   return async (event, context) => {
     if (!Array.isArray(event?.Records)) throw new TypeError('sqsBatch(): this is not an SQS event: it has no Records.');
