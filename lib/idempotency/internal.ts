@@ -10,6 +10,7 @@ export type { KeyStatus } from './core/key-status.js';
 export type { Outcome, OutcomeReport } from './core/operation.js';
 export { KEY_PROBLEMS, type ProblemKind } from './core/problems.js';
 export { FORMAT, keyId } from './core/record.js';
+export type { ClientOf } from './core/store.js';
 export { TTL_SECONDS } from './core/times.js';
 export { type HttpResponse, type ProblemFacts, problemResponse } from './http/problem.js';
 export { textOf } from './http/request.js';

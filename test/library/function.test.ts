@@ -166,6 +166,42 @@ test("the store's failure is the error's cause", async () => {
   expect(error.cause.code).toBe('ECONNRESET');
 });
 
+test('each write is made as it was given, whatever becomes of its object afterwards', async () => {
+  await wrap((_input, { write }) => {
+    const Item = { pk: `${library.key}-a`, list: [1], tags: new Set(['a']), bytes: Buffer.from([1]) };
+    const action = { Put: { TableName: 'things', Item } };
+    write(action);
+    Item.pk = `${library.key}-b`;
+    Item.list.push(2);
+    Item.tags.add('b');
+    Item.bytes[0] = 2;
+    write(action);
+  })({});
+  expect(await library.database.items('things')).toEqual(
+    expect.arrayContaining([
+      { pk: `${library.key}-a`, list: [1], tags: new Set(['a']), bytes: new Uint8Array([1]) },
+      { pk: `${library.key}-b`, list: [1, 2], tags: new Set(['a', 'b']), bytes: new Uint8Array([2]) },
+    ]),
+  );
+});
+
+test("under atMostOnce, work that throws an error with a 404's marks does not run again", async () => {
+  const work = wrap(() => Promise.reject(Object.assign(new Error('Gone'), { status: 404, expose: true })), {
+    atMostOnce: true,
+  });
+  await expect(work({})).rejects.toThrow('Gone');
+  await expect(work({})).rejects.toMatchObject({ code: 'idempotency_outcome_unknown' });
+});
+
+test("the store's failure is logged, also when onOutcome is given", async () => {
+  const log = vi.spyOn(console, 'error').mockImplementation(() => {});
+  const onOutcome = vi.fn();
+  const store = { put: () => Promise.reject(new Error('No route to the store')) };
+  await expect(wrap(() => 1, { store, onOutcome })({})).rejects.toMatchObject({ code: 'store_unavailable' });
+  expect(log.mock.calls).toEqual([[expect.stringContaining('No route to the store')]]);
+  expect(onOutcome.mock.calls).toMatchObject([[{ outcome: 'failed', code: 'store_unavailable' }, undefined]]);
+});
+
 test('a write after the operation has ended is an error, and is not lost in silence', async () => {
   const work = wrap(() => 1);
   await work({});
@@ -321,7 +357,7 @@ describe('sqsBatch', () => {
     const hold = gate();
     const work = wrap(() => hold.pass(), {
       payload: () => 1,
-      onOutcome: ({ outcome }) => outcome === 'inUse' && hold.open(),
+      onOutcome: ({ code }) => code === 'idempotency_key_in_use' && hold.open(),
     });
     const Records = [{ messageId: 'one' }, { messageId: 'two' }];
     expect(await sqsBatch(work, { onError })({ Records }, lambdaContext(30_000))).toEqual({ batchItemFailures: [] });
@@ -351,7 +387,7 @@ describe('sqsBatch', () => {
 
   test.each([
     [3, 3],
-    [undefined, 50],
+    [undefined, 100],
   ])('with concurrency %s, %i records run at once', async (concurrency, expected) => {
     let [running, most] = [0, 0];
     async function work() {
@@ -359,7 +395,7 @@ describe('sqsBatch', () => {
       await sleep(1);
       running--;
     }
-    const Records = Array.from({ length: 60 }, (_, id) => record(`${id}`, 1));
+    const Records = Array.from({ length: 120 }, (_, id) => record(`${id}`, 1));
     expect(await sqsBatch(work, { concurrency })({ Records }, lambdaContext())).toEqual({ batchItemFailures: [] });
     expect(most).toBe(expected);
     expect(() => sqsBatch(work, { concurrency: 0 })).toThrow('"concurrency"');

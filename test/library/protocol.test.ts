@@ -89,7 +89,7 @@ test.each(['succeeds', 'throws'])('an attempt that outlives its lease and then %
   const stored = await recordOf(api.runs[0]);
   hold.open();
   expect(codeOf(await late)).toBe('409 idempotency_key_in_use');
-  expect(api.outcomes.at(-1).outcome).toBe('leaseLost');
+  expect(api.outcomes.at(-1)).toMatchObject({ outcome: 'failed', code: 'idempotency_key_in_use' });
   expect(await recordOf(api.runs[0])).toEqual(stored);
   expect(await things(library.key)).toEqual([{ pk: library.key, run: 2 }]);
   expect(await api.send()).toEqual(replayOf(second));
@@ -171,7 +171,7 @@ describe('time', () => {
     const api = library.endpoint(() => gate().pass(), {}, middyOptions);
     expect((await api.send({}, lambdaContext(1500))).statusCode).toBe(status);
     expect(await recordOf(api.runs[0])).toMatchObject({ state: 'running' });
-    expect(api.outcomes).toMatchObject([{ outcome: 'timedOut' }]);
+    expect(api.outcomes).toMatchObject([{ outcome: 'failed', code: 'timed_out' }]);
   });
 });
 
@@ -231,9 +231,9 @@ describe('the store', () => {
   test('a record of a later format is never guessed at', async () => {
     const api = library.endpoint(() => ({ statusCode: 503 }));
     await api.send();
-    const Item = { ...(await recordOf(api.runs[0])), format: 3 };
+    const Item = { ...(await recordOf(api.runs[0])), format: 4 };
     await library.database.documents.send(new PutCommand({ TableName: library.database.tableName, Item }));
-    await expect(api.send()).rejects.toThrow('format 3');
+    await expect(api.send()).rejects.toThrow('format 4');
     expect(api.runs).toHaveLength(1);
   });
 
@@ -325,7 +325,7 @@ describe('responses', () => {
     const api = library.endpoint(() => ({ statusCode: 200, body: randomBytes(500_000).toString('base64') }));
     await api.send({}, lambdaContext(30_000));
     const parts = (await library.keys()).filter(({ part }) => part);
-    expect(new Set(parts.map(({ format }) => format))).toEqual(new Set([2]));
+    expect(new Set(parts.map(({ format }) => format))).toEqual(new Set([3]));
   });
 
   test('a large response whose parts were not all saved is not stored', async () => {

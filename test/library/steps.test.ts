@@ -67,6 +67,32 @@ test('an atMostOnce step that failed with no effect runs again', async () => {
   expect(await work({})).toBe(BOOKED);
 });
 
+test.each(['sms', 'email'])(
+  'of two atMostOnce steps at once, only %s runs again if it alone had no effect',
+  async (own) => {
+    const ran = [];
+    const work = wrap(async (_input, { step, markNoEffect }, run) => {
+      const [both, marked] = [gate(), gate()];
+      const send = async (name) => {
+        if (ran.push(name) === 2) both.open();
+        if (run > 1) return 'sent';
+        await both.pass();
+        if (name === own) marked.open(markNoEffect());
+        return marked.pass().then(boom);
+      };
+      const ends = await Promise.allSettled(
+        ['sms', 'email'].map((name) => step(name, () => send(name), { atMostOnce: true })),
+      );
+      return run === 1 ? boom() : ends.map(({ value, reason }) => value ?? reason.code).sort();
+    });
+    await expect(work({})).rejects.toThrow('boom');
+    expect([await work({}), ran]).toEqual([
+      [UNKNOWN.code, 'sent'],
+      ['sms', 'email', own],
+    ]);
+  },
+);
+
 test('a step that had no effect says nothing of what the work did before it', async () => {
   const work = wrap((_input, { step, markNoEffect }) => step('email', () => boom(markNoEffect())), {
     atMostOnce: true,
@@ -140,28 +166,11 @@ test('a takeover loses no checkpoint that lands while it is on its way', async (
   expect(await work({})).toEqual({ late: true });
 });
 
-test('a delayed checkpoint undoes no later one', async () => {
-  const work = wrap(async (_input, operation, run) => {
-    if (run > 1) return operation.checkpoints;
-    const delayed = library.faults.inject('hold');
-    const first = operation.checkpoint('first', 1);
-    await delayed.hit;
-    await operation.checkpoint('second', 'x'.repeat(1000));
-    delayed.release();
-    await first;
-    library.faults.inject('down');
-    return boom();
-  });
-  await expect(work({})).rejects.toThrow('boom');
-  library.faults.heal();
-  await library.database.endLeases();
-  expect(await work({})).toEqual({ first: 1, second: 'x'.repeat(1000) });
-});
-
 test.each([
   ['two steps are named', async ({ step }) => [await step('a', () => 1), await step('a', () => 2)], {}],
   ['call it after the step', ({ step, write }) => step('a', () => write({})), {}],
   ['no option "once"', ({ step }) => step('a', () => 1, { once: true }), {}],
+  ['needs the PostgreSQL store', ({ transaction }) => transaction('a', () => 1), {}],
   ['"writesOnly"', ({ step }) => step('a', () => 1), { writesOnly: true }],
 ])('a mistake that would lose or repeat work is an error: %s', async (message, use, options) => {
   await expect(wrap((_input, operation) => use(operation), options)({})).rejects.toThrow(message);

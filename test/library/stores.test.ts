@@ -20,7 +20,7 @@ describe('the suite itself', () => {
     ignoresCase: ['keys that differ'],
     readsThenWrites: ['of many acquires', 'of many takeovers', 'of many commits'],
     merges: ['the owner replaces'],
-    unfenced: ['an owner that was taken over'],
+    unfenced: ['an owner that was taken over', 'puts to many keys', 'a transaction whose key'],
     revisionAsText: ['a write that expects an earlier revision'],
     emptyIsAbsent: ['a response is never replaced'],
     upserts: ['an owner cannot bring back'],
@@ -30,7 +30,8 @@ describe('the suite itself', () => {
     truncates: ['checkpoints and a response'],
     writesWhenTaken: ['writes commit with', 'a lost key'],
     noRollback: ['a failed condition', 'writes without a key'],
-    allTransient: ['a write that can never pass'],
+    allTransient: ['a write that can never pass', 'a transaction without a key'],
+    skipsPut: ['a transaction commits'],
   };
   const testsOf = (store) => storeSuite({ store: () => store, writes: store.samples });
   const testNamed = (tests, start) => tests.find(({ name }) => name.startsWith(start));
@@ -39,7 +40,7 @@ describe('the suite itself', () => {
     const tests = testsOf(memoryStore());
     for (const { run } of tests) await run();
     const catching = Object.values(CAUGHT_BY).flatMap((starts) => starts.map((start) => testNamed(tests, start)));
-    expect(new Set(catching)).toEqual(new Set(tests));
+    expect(new Set(catching)).toEqual(new Set(tests.slice(0, -1)));
   });
 
   test.each(Object.entries(CAUGHT_BY))('it catches the flaw %s', async (flaw, starts) => {
@@ -50,5 +51,6 @@ describe('the suite itself', () => {
 
   test('a store that takes writes cannot pass with them untested', async () => {
     await expect(storeSuite({ store: memoryStore }).at(-1).run()).rejects.toThrow('give the suite "writes"');
+    await expect(storeSuite({ store: memoryStore, writes: {} }).at(-1).run()).rejects.toThrow('"incrementWith"');
   });
 });

@@ -1,7 +1,7 @@
 import { setImmediate as turn } from 'node:timers/promises';
 import { PermanentStoreError } from '../../lib/idempotency/index.js';
 
-/** A store in a Map that is correct but for one `flaw`. A write is the name of a counter, 'failing' or 'invalid'. */
+/** A store in a Map that is correct but for one `flaw`. A write is the name of a counter, 'failing' or 'invalid'. A client is a list of writes. */
 export function memoryStore(flaw) {
   const records = new Map();
   const counters = new Map();
@@ -42,17 +42,18 @@ export function memoryStore(flaw) {
     return record;
   }
 
-  return {
+  const store = {
     records,
     samples: {
       increment: (counter) => counter,
+      incrementWith: async (client, counter) => client.push(counter),
       count: async (counter) => counters.get(counter) ?? 0,
       failing: () => 'failing',
       invalid: () => 'invalid',
     },
     get: async (id) => snapshot(id),
     transact: async (writes) => transact(writes),
-    async put(record, expected, writes) {
+    async put({ durable: _durable, ...record }, expected, writes) {
       const held = records.get(slotOf(record.id));
       if (flaw === 'readsThenWrites') await turn();
       if (!isAsExpected(held, expected)) {
@@ -63,5 +64,14 @@ export function memoryStore(flaw) {
       if (result.kind === 'written') records.set(slotOf(record.id), toStored(record, held));
       return result;
     },
+    async transaction(work) {
+      const writes = [];
+      const put = await work(writes).catch((error) => {
+        throw flaw === 'allTransient' ? new Error('No.') : error;
+      });
+      if (!put) return transact(writes);
+      return flaw === 'skipsPut' ? transact(writes) : store.put(put.record, put.expected, writes);
+    },
   };
+  return store;
 }

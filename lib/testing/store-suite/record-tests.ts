@@ -53,6 +53,27 @@ export const RECORD_TESTS: Record<string, (probe: StoreProbe<unknown>) => Promis
     await probe.race(rivalsOf(crashed), ownedBy(crashed));
   },
 
+  async 'puts to many keys at once each keep their own condition'(probe) {
+    const crashed = () => probe.write(running({ leaseMs: 0, checkpoints: '{}', mayHaveRun: true }));
+    const done = () => probe.write(completed(running(), ''));
+    const awkward = { subject: AWKWARD_TEXT, checkpoints: AWKWARD_TEXT };
+    // Each sets a key up, and gives the put to make.
+    const cases: (() => Promise<() => Promise<unknown>>)[] = [
+      async () => () => probe.write(running(awkward)),
+      () => crashed().then((held) => () => probe.write(completed(held, AWKWARD_TEXT), ownedBy(held))),
+      () => crashed().then((held) => () => probe.write(rivalOf(held), ownedBy(held))),
+      () => expiredRecord(probe).then((held) => () => probe.write(rivalOf(held))),
+      () => crashed().then((held) => () => probe.expectTaken(rivalOf(held), VACANT, held)),
+      () => done().then((held) => () => probe.expectTaken(rivalOf(held), VACANT, held)),
+      () => done().then((held) => () => probe.expectTaken(completed(held, 'another'), ownedBy(held), held)),
+      () => crashed().then((held) => () => probe.expectTaken(next(held), ownedBy(rivalOf(held)), held)),
+      () => crashed().then((held) => () => probe.expectTaken(next(held), ownedBy({ ...held, revision: 0 }), held)),
+      async () => () => probe.expectTaken(running(), ownedBy(running()), undefined),
+    ];
+    const puts = await Promise.all([...cases, ...cases, ...cases].map((setUp) => setUp()));
+    await Promise.all(puts.map((put) => put()));
+  },
+
   async 'the owner replaces the whole record, also after its lease has ended'(probe) {
     const acquired = await probe.write(running({ leaseMs: 0, checkpoints: '{"a":1}' }));
     const saved = await probe.write(next(acquired, { checkpoints: '{"b":2}' }), ownedBy(acquired));

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import type { Store } from '../../idempotency/index.js';
 import { StoreProbe } from './probe.js';
 import { RECORD_TESTS } from './record-tests.js';
+import { TRANSACTION_TESTS } from './transaction-tests.js';
 import { type SampleWrites, WRITE_TESTS } from './write-tests.js';
 
 export interface StoreSuiteOptions<Write> {
@@ -23,12 +24,17 @@ export function storeSuite<Write = never>({ store, writes }: StoreSuiteOptions<W
     name,
     run: async () => body(new StoreProbe(await store())),
   });
-  const writeTests = writes
-    ? Object.entries(WRITE_TESTS).map(([name, body]) => toTest(name, (probe) => body(probe, writes)))
-    : [toTest('it takes no writes', takesNoWrites)];
-  return [...Object.entries(RECORD_TESTS).map(([name, body]) => toTest(name, body)), ...writeTests];
-}
-
-async function takesNoWrites({ store }: StoreProbe<unknown>): Promise<void> {
-  assert.equal(store.transact, undefined, 'This store has "transact", so give the suite "writes" to test it with.');
+  const withWrites = Object.entries({ ...(writes && WRITE_TESTS), ...(writes?.incrementWith && TRANSACTION_TESTS) });
+  return [
+    ...Object.entries(RECORD_TESTS).map(([name, body]) => toTest(name, body)),
+    ...withWrites.map(([name, body]) => toTest(name, (probe) => body(probe, writes as SampleWrites<Write>))),
+    toTest('it has nothing that the suite was given no means to test', async (probe) => {
+      const { transact, transaction } = probe.store;
+      assert.ok(writes || !transact, 'This store has "transact", so give the suite "writes" to test it with.');
+      assert.ok(
+        writes?.incrementWith || !transaction,
+        'This store has "transaction", so give "writes" an "incrementWith".',
+      );
+    }),
+  ];
 }

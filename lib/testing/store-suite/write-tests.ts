@@ -1,11 +1,14 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
+import type { ClientOf } from '../../idempotency/internal.js';
 import { completed, deadline, ownedBy, RIVALS, rivalOf, running, type StoreProbe, VACANT } from './probe.js';
 
 /** Writes in the store's own form, on counters that start at 0. */
 export interface SampleWrites<Write> {
   /** A write that adds 1 to the counter. */
   increment(counter: string): Write;
+  /** For a store that has `transaction`: does the same through a transaction's client. */
+  incrementWith?(client: ClientOf<Write>, counter: string): Promise<unknown>;
   count(counter: string): Promise<number>;
   /** A write whose condition fails. */
   failing(): Write;
@@ -13,7 +16,7 @@ export interface SampleWrites<Write> {
   invalid(): Write;
 }
 
-type WriteTest = <Write>(probe: StoreProbe<Write>, samples: SampleWrites<Write>) => Promise<void>;
+export type WriteTest = <Write>(probe: StoreProbe<Write>, samples: SampleWrites<Write>) => Promise<void>;
 
 /** What a store that takes a handler's writes must also do. */
 export const WRITE_TESTS: Record<string, WriteTest> = {
