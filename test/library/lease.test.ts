@@ -162,6 +162,7 @@ describe('a transaction', () => {
       await during();
       return 'debited';
     });
+  const debitOnce = (operation) => debit(operation);
   const debits = () => memory.samples.count('debits');
   const failingOnce = async (operation, run) => [await debit(operation), run === 1 && (await boom())][0];
 
@@ -218,7 +219,7 @@ describe('a transaction', () => {
     await vi.advanceTimersByTimeAsync(RENEWAL_MS);
     hold.open();
     expect([await first, await debits()]).toEqual([landed ? 'boom' : 'store_unavailable', landed]);
-    expect([await wrap(debit)({}), await debits()]).toEqual(['debited', 1]);
+    expect([await wrap(debitOnce)({}), await debits()]).toEqual(['debited', 1]);
   });
 
   test('whose commit arrives after the attempt gave it up commits nothing', async () => {
@@ -229,13 +230,12 @@ describe('a transaction', () => {
       return boom();
     };
     await wrap((operation) => debit(operation).catch(async () => (await arrive()).kind), { transaction })({});
-    expect([await wrap(debit)({}), await debits()]).toEqual(['taken', 0]);
+    expect([await wrap(debitOnce)({}), await debits()]).toEqual(['taken', 0]);
   });
 
   test('whose fate cannot be learned ends all writes of its attempt, even if the handler goes on', async () => {
-    let isDown = false;
-    const transaction = (work) => memory.transaction(work).then(() => boom((isDown = true)));
-    const put = (...call) => (isDown ? boom((isDown = false)) : memory.put(...call));
+    const put = vi.fn(memory.put);
+    const transaction = (work) => memory.transaction(work).then(() => boom(put.mockImplementationOnce(boom)));
     const work = wrap(
       (operation) =>
         debit(operation)
@@ -245,7 +245,7 @@ describe('a transaction', () => {
     );
     expect(await codeOf(work({}))).toBe('store_unavailable');
     vi.setSystemTime(Date.now() + LEASE_MS);
-    expect([await wrap(debit)({}), await debits()]).toEqual(['debited', 1]);
+    expect([await wrap(debitOnce)({}), await debits()]).toEqual(['debited', 1]);
   });
 
   test('that the store runs again saves its last result, and no renewal disturbs that run', async () => {
@@ -262,7 +262,7 @@ describe('a transaction', () => {
   });
 
   test('runs every time for a request without a key', async () => {
-    const work = wrap(debit, {}, { key: () => undefined, required: false });
+    const work = wrap(debitOnce, {}, { key: () => undefined, required: false });
     expect([await work({}), await work({}), await debits(), memory.records.size]).toEqual(['debited', 'debited', 2, 0]);
   });
 });

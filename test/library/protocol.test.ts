@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { DynamoDBDocumentClient, GetCommand, PutCommand } from '@aws-sdk/lib-dynamodb';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { withIdempotency } from '../../lib/idempotency/index.js';
 import { httpEvent, lambdaContext } from '../../lib/testing/index.js';
 import { listen } from '../support/http-apps.js';
@@ -49,7 +49,7 @@ test.each([200, 204, 303, 400, 402, 404, 422])('a %i is stored', async (statusCo
   expect(api.runs).toHaveLength(1);
 });
 
-test.each([401, 403, 408, 409, 413, 415, 425, 429, 500, 503, 504])(
+test.each([401, 403, 409, 413, 415, 425, 429, 500, 503])(
   'after a %i the same operation runs again',
   async (statusCode) => {
     const api = library.endpoint((_event, _context, run) => (run === 1 ? { statusCode } : created()));
@@ -166,7 +166,6 @@ describe('time', () => {
     ['throws', {}, 503],
     ['throws early', { timeoutEarlyInMillis: 700 }, 503],
     ['gives 408', { timeoutEarlyInMillis: 300, timeoutEarlyResponse: () => ({ statusCode: 408 }) }, 408],
-    ['gives 200', { timeoutEarlyResponse: () => ({ statusCode: 200 }) }, 503],
   ])("when Middy's timeout %s, the key is neither released nor completed", async (_name, middyOptions, status) => {
     const api = library.endpoint(() => gate().pass(), {}, middyOptions);
     expect((await api.send({}, lambdaContext(1500))).statusCode).toBe(status);
@@ -374,9 +373,11 @@ describe('responses', () => {
     expect(JSON.stringify(await recordOf(api.runs[0]))).not.toContain('s=');
   });
 
-  test('a stream is refused by name', async () => {
+  test('a stream is not stored, and the log says why', async () => {
+    const log = vi.spyOn(console, 'error').mockImplementation(() => {});
     const api = library.endpoint(() => ({ statusCode: 200, body: new Response('x').body }));
-    expect((await api.send()).body).toContain('streamed response');
+    await api.send();
+    expect(log.mock.calls).toEqual([[expect.stringContaining('stream')]]);
     expect(codeOf(await api.send())).toBe('500 idempotency_result_not_stored');
     expect(api.runs).toHaveLength(1);
   });

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Deadline } from '../../shared/deadline.js';
 import { digest } from '../../shared/digest.js';
 import { PermanentStoreError } from './errors.js';
-import { FORMAT, type RecordContent } from './record.js';
+import type { RecordContent } from './record.js';
 import type { Expectation, Store } from './store.js';
 import { UNFINISHED_LIFE_MS } from './times.js';
 
@@ -24,6 +24,7 @@ export class Checkpoints {
   private readonly pageCounts: Record<string, number>;
   private series: string | undefined;
   private savedLength: number;
+  private paging: Promise<void> | undefined;
 
   constructor(private readonly record: RecordContent) {
     const saved = record.checkpoints ? JSON.parse(record.checkpoints) : {};
@@ -48,11 +49,6 @@ export class Checkpoints {
 
   get hasPages(): boolean {
     return Object.keys(this.pageCounts).length > 0;
-  }
-
-  /** The release that began an operation of an earlier format may still resume it, and cannot read pages. */
-  get needsPage(): boolean {
-    return this.savedLength > MAX_INLINE_LENGTH && this.record.format === FORMAT;
   }
 
   /** The text for the record's next write, with `more` as if it had been set. */
@@ -81,8 +77,16 @@ export class Checkpoints {
     for (const text of texts) for (const [name, value] of JSON.parse(text)) this.paged.set(name, value);
   }
 
-  /** Moves the recent checkpoints to a page. It is written before the record that names it, and one call at a time. */
-  async addPage(store: Store<unknown>, lifeMs: number, deadline: Deadline): Promise<void> {
+  /** Moves long checkpoints to a page, before the record names it. The release of an earlier format cannot read one. */
+  async shorten(store: Store<unknown>, lifeMs: number, deadline: Deadline): Promise<void> {
+    if (this.savedLength <= MAX_INLINE_LENGTH || this.record.format < 3) return;
+    this.paging ??= this.addPage(store, lifeMs, deadline).finally(() => {
+      this.paging = undefined;
+    });
+    await this.paging;
+  }
+
+  private async addPage(store: Store<unknown>, lifeMs: number, deadline: Deadline): Promise<void> {
     const entries = [...this.recent];
     const series = this.series ?? randomUUID();
     const index = this.pageCounts[series] ?? 0;
@@ -91,6 +95,7 @@ export class Checkpoints {
     const page = this.page(series, index, JSON.stringify(entries.map(toSaved)), lifeMs);
     await store.put(page, { kind: 'vacant' }, [], deadline);
     this.series = series;
+    this.savedLength = 0;
     this.pageCounts[series] = index + 1;
     for (const [name, value] of entries) {
       this.paged.set(name, value);

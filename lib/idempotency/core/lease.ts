@@ -71,7 +71,7 @@ export class Lease<Write> implements Claim<Write> {
     const save = async () => {
       const change = this.nextSave?.durable ? this.durably : undefined;
       this.nextSave = undefined;
-      if (this.checkpoints.needsPage) await this.checkpoints.addPage(this.settings.store, this.lifeMs, deadline);
+      await this.checkpoints.shorten(this.settings.store, this.lifeMs, deadline);
       this.checkIsNotEnding();
       return withoutWrites(await this.writer.save({ ...change }, [], deadline));
     };
@@ -81,9 +81,7 @@ export class Lease<Write> implements Claim<Write> {
     return this.lastSave;
   }
 
-  async transaction(work: (client: unknown) => Promise<Entry>, deadline: Deadline): Promise<Saved> {
-    const paged = this.checkpoints.needsPage ? await this.checkpoint(false, deadline) : WRITTEN;
-    if (paged.kind !== 'written') return paged;
+  transaction(work: (client: unknown) => Promise<Entry>, deadline: Deadline): Promise<Saved> {
     return this.writer.transaction((client) => work(client).finally(() => this.checkIsNotEnding()), deadline);
   }
 

@@ -1,86 +1,57 @@
-export interface ProblemKind {
-  readonly status: number;
-  readonly title: string;
-  /** Whether to send the same request with the same key again. */
-  readonly retryable: boolean;
-  readonly detail: string;
-}
-
+/** Why a request did not run, or why its result was not kept. `retryable` says whether to send the same again. */
 export const KEY_PROBLEMS = {
   idempotency_key_missing: {
-    status: 400,
-    title: 'Idempotency key missing',
     retryable: false,
     detail:
       'The request has no idempotency key, so it did not run. If it was sent before with a key, send that same key. Otherwise make one, such as a UUID, and keep it for every retry.',
   },
   idempotency_key_invalid: {
-    status: 400,
-    title: 'Idempotency key invalid',
     retryable: false,
     detail: 'The idempotency key must be a non-empty string or a safe integer.',
   },
   idempotency_key_in_use: {
-    status: 409,
-    title: 'Idempotency key in use',
     retryable: true,
     detail: 'A request with this idempotency key is still running. Send it again shortly, with the same key.',
   },
   idempotency_key_reused: {
-    status: 422,
-    title: 'Idempotency key reused',
     retryable: false,
     detail:
       'This idempotency key belongs to a different request, so this one did not run. Resend the first request unchanged to get its response. If that is a rejection, send the corrected request with a new key. If it is a success, a new key would do the work a second time.',
   },
   idempotency_key_expired: {
-    status: 412,
-    title: 'Idempotency key expired',
     retryable: false,
     detail:
       'This idempotency key is older than the time for which keys are kept, so nothing ran now. An earlier request with it may have taken effect: find that out before you send the operation again. If the key is new, correct the clock of the machine that made it.',
   },
   write_conflict: {
-    status: 409,
-    title: 'Write conflict',
     retryable: true,
     detail: 'The data changed while the request ran, so its changes were not saved. Send it again with the same key.',
   },
   idempotency_outcome_unknown: {
-    status: 500,
-    title: 'Manual check needed',
     retryable: false,
     detail:
       'An earlier attempt with this key may have taken effect, so it will not run again and retrying does not help. Do not repeat it under another key. The operator of this service must find out what happened.',
   },
   idempotency_result_not_stored: {
-    status: 500,
-    title: 'Done, but the result was not stored',
     retryable: false,
     detail:
       'The request with this key ran and took effect, but its result was not stored and cannot be replayed. Do not repeat it under another key.',
   },
   idempotency_tenant_unknown: {
-    status: 500,
-    title: 'Tenant unknown',
     retryable: false,
     detail:
       "The server cannot tell who is calling. It needs an authorizer, a `tenant` function that returns a string or an integer, or `tenant: 'global'`.",
   },
   store_unavailable: {
-    status: 503,
-    title: 'Store unavailable',
     retryable: true,
     detail:
       'The database failed or did not respond in time, so the outcome is unknown. Send the request again with the same key.',
   },
   timed_out: {
-    status: 503,
-    title: 'Timed out',
     retryable: true,
     detail: 'The request ran out of time, so its outcome is unknown. Send it again with the same key.',
   },
-} as const satisfies Record<string, ProblemKind>;
+} as const;
 
 /** The detail of `idempotency_key_reused` while the first request has no final response. */
 export const REUSED_WHILE_UNKNOWN =

@@ -1,4 +1,3 @@
-import { TABLE_RULES } from '../table-options.js';
 import { checkedStore } from './checked-store.js';
 import type { Policy } from './decide.js';
 import { logError } from './errors.js';
@@ -96,7 +95,7 @@ export function createProtocol<Write, Context>(
   ownRules: Record<string, Rule>,
   defaultStore: DefaultStore,
 ): Protocol<Write, Context> {
-  checkOptions(caller, options, { ...PROTOCOL_RULES, ...TABLE_RULES, ...ownRules });
+  checkOptions(caller, options, { ...PROTOCOL_RULES, ...ownRules });
   const { atMostOnce = false, writesOnly = false, onOutcome } = options;
   const { store, ttlMs } = openStore(options, defaultStore);
   if (writesOnly && atMostOnce) {

@@ -61,23 +61,27 @@ export class RecordWriter<Write> {
 
   /** Commits what `work` does together with the checkpoint that it returns. */
   async transaction(work: (client: unknown) => Promise<Entry>, deadline: Deadline): Promise<Saved> {
-    let offer: { readonly entry: Entry; readonly put: Put; readonly hold: Hold } | undefined;
+    let hold: Hold | undefined;
+    let offer: { readonly entry: Entry; readonly put: Put } | undefined;
     let runs = 0;
     const run = async (client: unknown) => {
-      // The store has rolled an earlier run back.
-      offer?.hold.lift();
-      offer = undefined;
+      // The store has rolled any earlier run back.
+      hold?.lift();
+      hold = offer = undefined;
       if (++runs === 2) this.reruns++;
       const entry = await work(client);
       while (this.committing) await this.committing;
-      offer = { entry, put: this.next({}, entry), hold: this.holdWrites() };
+      hold = this.holdWrites();
+      await this.checkpoints.shorten(this.store, this.timing.timesOf('running').lifeMs, deadline);
+      offer = { entry, put: this.next({}, entry) };
       return offer.put;
     };
     const [ending] = await Promise.allSettled([this.store.transaction?.(run, deadline)]);
     if (runs > 1) this.reruns--;
-    const result = ending.status === 'fulfilled' ? ending.value : offer && (await this.settle(offer, deadline));
+    const result =
+      ending.status === 'fulfilled' ? ending.value : offer && (await this.settle(offer.put, hold, deadline));
     if (offer && result?.kind === 'written') this.checkpoints.set(...offer.entry);
-    offer?.hold.lift();
+    hold?.lift();
     if (!result) throw (ending as PromiseRejectedResult).reason;
     return result.kind === 'written' ? result : this.refusal(result);
   }
@@ -86,10 +90,10 @@ export class RecordWriter<Write> {
    * After a commit without a reply. This put expects what the transaction's did, so only one of them can land. It gives
    * nothing if the transaction can no longer commit. If it fails too, no later write may be made: it could erase the step.
    */
-  private async settle({ put, hold }: { put: Put; hold: Hold }, deadline: Deadline) {
+  private async settle(put: Put, hold: Hold | undefined, deadline: Deadline) {
     const { record } = this.next({});
     const found = await this.store.put(record, put.expected, [], lastCall(deadline)).catch((error: unknown) => {
-      hold.keep(error);
+      hold?.keep(error);
       throw error;
     });
     if (found.kind !== 'taken') return undefined;
@@ -111,6 +115,7 @@ export class RecordWriter<Write> {
       };
       hold = { lift, keep };
     });
+    // It may be rejected while no write waits for it.
     void Promise.allSettled([this.committing]);
     return hold;
   }

@@ -12,12 +12,12 @@ import {
   type TenantValue,
 } from '../../core/key.js';
 import type { Operation } from '../../core/operation.js';
-import { KEY_PROBLEMS as HTTP_PROBLEMS } from '../../core/problems.js';
 import { createProtocol, type ProtocolOptions } from '../../core/protocol.js';
 import { keyId } from '../../core/record.js';
 import type { KeyedRequest } from '../../core/request.js';
 import { FLAG, FUNCTION, TEXT } from '../../core/rules.js';
 import { type ResultRules, run } from '../../core/run.js';
+import { HTTP_PROBLEMS } from '../../http/problem.js';
 import { dynamoDBStore } from '../../stores/dynamodb/dynamodb-store.js';
 import { TABLE_RULES, type TableOptions } from '../../table-options.js';
 import { isHttpEvent } from '../lambda/event-source.js';
