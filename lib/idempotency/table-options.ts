@@ -1,5 +1,4 @@
-import type { Rule } from './core/rules.js';
-import { isText } from './core/rules.js';
+import { isText, type Rule } from './core/rules.js';
 
 /** Options of the default store, which every adapter takes instead of `store`. */
 export interface TableOptions {

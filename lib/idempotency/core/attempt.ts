@@ -1,5 +1,5 @@
 import type { Deadline } from '../../shared/deadline.js';
-import type { Claim, Release } from './claim.js';
+import type { Claim } from './claim.js';
 import { isPermanent } from './errors.js';
 import type { Operation, OutcomeReport } from './operation.js';
 import { NOT_STORED } from './record.js';
@@ -13,9 +13,9 @@ export interface ResultRules<Result> {
   /**
    * - `store`: the response is committed with the writes.
    * - `succeeded`: it is not to be stored. If there are writes, they are committed and the key never runs again.
-   * - `interrupted`, `refused`: the writes are dropped, and a retry runs. `refused` had no effect.
+   * - `interrupted`: the writes are dropped, and a retry runs.
    */
-  endingOf(result: Result): 'store' | 'succeeded' | Release['state'];
+  endingOf(result: Result): 'store' | 'succeeded' | 'interrupted';
   /** If it throws, the work has still succeeded: its writes are committed and the key never runs again. */
   serialize(result: Result): string;
 }
@@ -36,12 +36,10 @@ interface Parts<Result, Write> {
 export class Attempt<Result, Write> {
   readonly kind = 'attempt';
   readonly operation: Operation<Result, Write>;
-  readonly deadline: Deadline;
   private storeError: unknown;
 
   constructor(private readonly parts: Parts<Result, Write>) {
     this.operation = parts.running.operation;
-    this.deadline = parts.deadline;
   }
 
   /** Whether there is neither a key to settle nor a write to make. */
@@ -70,7 +68,7 @@ export class Attempt<Result, Write> {
   /** Releases the key of a handler that threw, and so is over. A verdict says more than the error, and replaces it. */
   async fail(error: unknown): Promise<Replay | Problem | { readonly kind: 'rethrow' }> {
     const { running, isKeyed } = this.parts;
-    const verdict = (await this.release('interrupted')) ?? running.problems?.get(error);
+    const verdict = (await this.release()) ?? running.problems?.get(error);
     if (verdict) return this.end(verdict);
     await this.report(
       isPermanent(error) ? { outcome: 'failed', error } : { outcome: isKeyed ? 'released' : 'unkeyed' },
@@ -83,13 +81,13 @@ export class Attempt<Result, Write> {
     const { claim, running } = this.parts;
     const timedOut = problem('timed_out', claim.record);
     running.abort(timedOut);
-    if (running.hadNoEffect) await this.release('refused');
+    if (running.hadNoEffect) await this.release();
     return this.end(timedOut);
   }
 
   /** For a request that reached no handler. A key that nothing has run under is then as if unused. */
   async forget(): Promise<void> {
-    await this.release('refused', true);
+    await this.release(true);
     await this.report({ outcome: this.parts.isKeyed ? 'released' : 'unkeyed' });
   }
 
@@ -99,7 +97,7 @@ export class Attempt<Result, Write> {
     const ending = rules.endingOf(result);
     const queued = running.writes.splice(0);
     if (ending !== 'store' && (ending !== 'succeeded' || queued.length === 0)) {
-      return (await this.release(ending === 'refused' ? ending : 'interrupted')) ?? this.fresh('released', result);
+      return (await this.release()) ?? this.fresh('released', result);
     }
 
     const { response, error } = ending === 'store' ? this.serialize(result) : { response: NOT_STORED };
@@ -120,15 +118,15 @@ export class Attempt<Result, Write> {
       // Rivals that keep changing one item stop meeting each other.
       if (decideAgain && round > 0) await Promise.allSettled([deadline.backOff(round - 1)]);
       if (!decideAgain || round === MAX_ROUNDS || deadline.minus(RESPONSE_RESERVE_MS).passed) {
-        return (await this.release('interrupted')) ?? problem('write_conflict', claim.record);
+        return (await this.release()) ?? problem('write_conflict', claim.record);
       }
       running.isOpen = true;
       return this.settle(await decideAgain(saved.item), round + 1);
     }
-    if (saved.kind === 'replay' || saved.code !== 'store_unavailable' || deadline.minus(RESPONSE_RESERVE_MS).passed)
-      return saved;
+    const isInDoubt = saved.kind === 'problem' && saved.code === 'store_unavailable';
+    if (!isInDoubt || deadline.minus(RESPONSE_RESERVE_MS).passed) return saved;
     // The release finds out whether the commit landed although its reply was lost.
-    const found = await this.release('interrupted');
+    const found = await this.release();
     return found?.kind === 'replay' && found.response === response ? committed : (found ?? saved);
   }
 
@@ -141,12 +139,12 @@ export class Attempt<Result, Write> {
   }
 
   /** Gives a verdict only if the key turns out to be settled or taken. After a failed release the lease ends by itself. */
-  private async release(ending: Release['state'], mayForget = false): Promise<Replay | Problem | undefined> {
+  private async release(reachedNoHandler = false): Promise<Replay | Problem | undefined> {
     const { claim, running, deadline } = this.parts;
     await running.close(deadline.minus(RELEASE_RESERVE_MS));
-    const state = running.hadNoEffect ? 'refused' : ending;
+    const state = running.hadNoEffect || reachedNoHandler ? 'refused' : 'interrupted';
     const mayHaveRun = state === 'interrupted' || stepsOf(claim.checkpoints).size > 0;
-    const forget = mayForget && !mayHaveRun && claim.record.attempt === 1;
+    const forget = reachedNoHandler && !mayHaveRun && claim.record.attempt === 1;
     try {
       const saved = await claim.release({ state, mayHaveRun, forget }, lastCall(deadline));
       return saved.kind === 'written' ? undefined : saved;

@@ -49,7 +49,7 @@ export class Steps {
     return this.running.size > 0;
   }
 
-  /** Marks the step that is calling. Returns false if the handler itself is, and no step may be having an effect. */
+  /** Marks the step that is calling. Returns false only if the mark is the handler's own, made while no step runs. */
   markNoEffect(): boolean {
     const step = currentStep.getStore();
     if (step?.host !== this.host) return this.isRunning;
