@@ -15,6 +15,17 @@ const things = async () =>
     .map(({ pk }) => pk.split(' ')[1])
     .sort();
 const codeOf = ({ status, problem }) => `${status} ${problem?.code}`;
+const objects = (count) => `[${'{},'.repeat(count)}{}]`;
+const HEAVY_BODIES = [
+  { body: gzipSync(objects(300_000)), headers: { 'content-encoding': 'gzip' } },
+  { body: gzipSync(`"${' '.repeat(17e6)}"`), headers: { 'content-encoding': 'gzip' } },
+  { body: objects(300_000) },
+  { body: 'a&'.repeat(30_000), headers: { 'content-type': 'application/x-www-form-urlencoded' } },
+  {
+    body: '--x\r\nContent-Disposition: form-data; name="a"\r\n\r\n\r\n'.repeat(30_000),
+    headers: { 'content-type': 'multipart/form-data; boundary=x' },
+  },
+];
 
 describe.each(Object.entries(APPS))('%s', (_name, createApp) => {
   async function start(handle = order, options = {}) {
@@ -23,7 +34,7 @@ describe.each(Object.entries(APPS))('%s', (_name, createApp) => {
       api.runs.push(call);
       return handle(call, api.runs.length);
     };
-    const url = await listen(createApp(counted, options));
+    const url = await listen(createApp(counted, { name: 'orders', ...options }));
     api.send = ({ path = '/orders', body = '{"a":1,"b":2}', headers, ...more } = {}) =>
       sendRaw(url + path, {
         body,
@@ -222,32 +233,37 @@ describe.each(Object.entries(APPS))('%s', (_name, createApp) => {
     expect(api.runs).toHaveLength(3);
   });
 
-  test("a service never gets another's response, and has keys of its own under a name", async () => {
-    const at = (api, host) => api.send({ headers: { host } });
-    const [orders, invoices, named] = [await start(), await start(), await start(order, { name: 'invoices' })];
-    const first = await at(orders, 'orders.example');
-    expect((await at(orders, 'Orders.example:8443')).text).toBe(first.text);
-    const { problem } = await at(invoices, 'invoices.example');
-    expect(problem).toMatchObject({ status: 422, outcome: 'unknown', detail: expect.stringContaining('`name`') });
-
-    const own = await at(named, 'invoices.example');
-    expect([own.status, own.replayed]).toEqual([201, false]);
-    expect((await at(named, 'billing.example')).text).toBe(own.text);
-    expect([orders, invoices, named].map(({ runs }) => runs.length)).toEqual([1, 0, 1]);
+  test('by default a PUT or DELETE needs no key, and is protected if it has one', async () => {
+    const api = await start();
+    for (const method of ['PUT', 'DELETE']) {
+      const send = (key) => api.send({ method, body: '', headers: { 'idempotency-key': key } });
+      const key = randomUUID();
+      const responses = [await send(undefined), await send(undefined), await send(key), await send(key)];
+      expect(responses.map(({ status, replayed }) => replayed || status)).toEqual([201, 201, 201, true]);
+    }
+    expect(api.runs).toHaveLength(6);
   });
 
-  test('firstCheckpoints reach every attempt, and problemMembers every problem', async () => {
-    let calls = 0;
-    const api = await start(({ respond }) => respond({ status: 503 }), {
-      firstCheckpoints: () => ({ call: ++calls }),
-      problemMembers: ({ operationId, subject }) => ({ orderId: operationId, subject }),
-    });
+  test("a service has its own keys at any address, and never gets another's response", async () => {
+    const [orders, invoices] = [await start(), await start(order, { name: 'invoices' })];
+    const first = await orders.send();
+    expect((await orders.send({ headers: { host: 'orders.example' } })).text).toBe(first.text);
+    expect(await invoices.send()).toMatchObject({ status: 201, replayed: false });
+  });
+
+  test.each([
+    ['thrown', () => Promise.reject(Object.assign(new Error('No such user'), { statusCode: 404, expose: true }))],
+    ['returned', ({ respond }) => respond({ status: 429 })],
+  ])('under atMostOnce, a 4xx that is %s after the effect does not let it run again', async (_how, handle) => {
+    const api = await start(handle, { atMostOnce: true });
     await api.send();
-    await api.send();
-    expect(api.runs.map(({ operation }) => operation.checkpoints)).toEqual([{ call: 1 }, { call: 1 }]);
-    expect((await api.send({ body: '{}' })).problem).toMatchObject({
-      orderId: api.runs[0].operation.operationId,
-      subject: 'POST /orders',
-    });
+    await library.database.endLeases();
+    expect([codeOf(await api.send()), api.runs.length]).toEqual(['500 idempotency_outcome_unknown', 1]);
+  });
+
+  test('a body that would parse to far more memory than it takes gets 413', async () => {
+    const api = await start();
+    for (const request of HEAVY_BODIES) expect(codeOf(await api.send(request))).toBe('413 request_too_large');
+    expect([api.runs, library.faults.calls]).toEqual([[], []]);
   });
 });

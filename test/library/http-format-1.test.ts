@@ -3,8 +3,8 @@ import middy from '@middy/core';
 import multipartParser from '@middy/http-multipart-body-parser';
 import formParser from '@middy/http-urlencode-body-parser';
 import { beforeAll, expect, test } from 'vitest';
-import { requestOfEvent } from '../../lib/idempotency/adapters/lambda/http-event.js';
-import { fingerprintRequest, serviceMarksOf } from '../../lib/idempotency/http/request-fingerprint.js';
+import { requestOfEvent, serviceMarksOf } from '../../lib/idempotency/adapters/lambda/http-event.js';
+import { fingerprintRequest } from '../../lib/idempotency/http/request-fingerprint.js';
 import { withIdempotency } from '../../lib/idempotency/index.js';
 import { httpEvent, lambdaContext } from '../../lib/testing/index.js';
 import stored from '../format/http-keys-1.json' with { type: 'json' };
@@ -42,8 +42,9 @@ test.each(stored.requests)('a key of format 1 is the same operation: $key', asyn
 
 test('the fingerprints of forms and the marks of services, which are stored, do not change', async () => {
   const headers = { host: 'orders.example', 'content-type': 'application/x-www-form-urlencoded' };
-  const request = requestOfEvent(httpEvent({ headers, body: 'a=1&a=2&b=3' }), 'orders');
-  expect((await fingerprintRequest(request, [], serviceMarksOf(request))).text).toMatchInlineSnapshot(
+  const event = httpEvent({ headers, body: 'a=1&a=2&b=3' });
+  const marks = serviceMarksOf(event, { functionName: 'orders' });
+  expect((await fingerprintRequest(requestOfEvent(event), [], marks)).text).toMatchInlineSnapshot(
     `"sYlU1txqoBV6d4sH8Guh3Wadlq-Zy8kcFLhvkClSND4.XZqX5G.kq5eei"`,
   );
 });

@@ -16,7 +16,7 @@ describe('another request under a used key', () => {
   test.each([
     [[503], 'unknown'],
     [[503, 429], 'unknown'],
-    [[429], undefined],
+    [[429], 'unknown'],
     [[503, 201], undefined],
   ])('after %j, the outcome is %s', async (statuses, outcome) => {
     const api = library.endpoint((_event, _context, run) => ({ statusCode: statuses[run - 1] }));

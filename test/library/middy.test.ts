@@ -6,8 +6,7 @@ import { build } from 'esbuild';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../lib/shared/package-files.js';
 import { httpEvent, lambdaContext } from '../../lib/testing/index.js';
-import { codeOf, created, replayOf, setClock, useLibrary } from '../support/library.js';
-import { memoryStore } from '../support/memory-store.js';
+import { codeOf, created, replayOf, useLibrary } from '../support/library.js';
 
 const library = useLibrary();
 const send = (handler, request = {}, context = lambdaContext()) =>
@@ -54,62 +53,12 @@ test("a timeout that Middy's error handler has made a 500 does not free the key"
   expect([(await send(handler)).statusCode, api.runs.length]).toEqual([409, 1]);
 });
 
-test.each([
-  [true, 201],
-  [undefined, 500],
-])('under atMostOnce, a thrown 429 with expose %s lets the retry get a %i', async (expose, status) => {
-  const errors = [Object.assign(new Error('no'), { statusCode: 429, expose })];
-  const { handler } = library.endpoint(created, { atMostOnce: true });
-  handler.before(() => (errors.length > 0 ? Promise.reject(errors.pop()) : undefined));
-  await expect(send(handler)).rejects.toThrow('no');
-  expect((await send(handler)).statusCode).toBe(status);
-});
-
-test('an error after the commit does not take the response back', async () => {
-  const api = library.endpoint();
-  await expect(send(middy(api.handle).after(fail(500)).use(api.middleware))).rejects.toThrow('no');
-  expect((await send(api.handler)).headers['Idempotent-Replayed']).toBe('true');
-});
-
 test('an error handler that gives 500 to everything never sees a replay or a rejection', async () => {
   const api = library.endpoint();
   const handler = api.handler.onError(() => ({ statusCode: 500 }));
   const first = await send(handler);
   expect(await send(handler)).toEqual(replayOf(first));
   expect(codeOf(await send(handler, { body: {} }))).toBe('422 idempotency_key_reused');
-});
-
-test("a timeout response of 2xx at the deadline commits none of the handler's writes", async () => {
-  const api = library.endpoint(
-    (_event, { idempotency }) => {
-      idempotency.write({ Put: { TableName: 'things', Item: { pk: library.key } } });
-      return new Promise(() => {});
-    },
-    {},
-    { timeoutEarlyResponse: () => ({ statusCode: 202 }) },
-  );
-  expect(codeOf(await send(api.handler, {}, lambdaContext(1500)))).toBe('503 timed_out');
-  expect(await library.database.items('things')).toEqual([]);
-});
-
-test.each([
-  [201, 201],
-  [202, 503],
-])('a %i at 2.8 s of 3 s gives %i, since a 202 so late may be a timeout response', async (statusCode, expected) => {
-  const startMs = Date.now();
-  const clock = setClock(startMs);
-  const api = library.endpoint(
-    () => {
-      clock.mockReturnValue(startMs + 2800);
-      return { statusCode };
-    },
-    { store: memoryStore() },
-  );
-  expect((await api.send({}, { getRemainingTimeInMillis: () => 3000 })).statusCode).toBe(expected);
-});
-
-test('the option `always` names its replacement', () => {
-  expect(() => library.endpoint(created, { always: [] })).toThrow('withIdempotency(handler');
 });
 
 test("minified, it reads the errors of another copy of the SDK's client", async () => {

@@ -165,6 +165,7 @@ describe('atMostOnce', () => {
   test.each([
     ['an error', () => Promise.reject(new Error('boom'))],
     ['a 503', () => ({ statusCode: 503 })],
+    ['a 429', () => ({ statusCode: 429 })],
     ['a timeout', () => gate().pass()],
   ])('after %s nothing runs again', async (_name, handle) => {
     const api = library.endpoint(handle, { atMostOnce: true });
@@ -176,8 +177,8 @@ describe('atMostOnce', () => {
   });
 
   test.each([
-    ['a 429', () => ({ statusCode: 429 })],
-    ['markNoEffect', (operation) => Promise.reject(operation.markNoEffect())],
+    ['markNoEffect and a 429', (operation) => ({ statusCode: 429, body: operation.markNoEffect() })],
+    ['markNoEffect and an error', (operation) => Promise.reject(operation.markNoEffect())],
   ])('after %s the retry runs', async (_name, fail) => {
     const api = library.endpoint((_event, { idempotency }, run) => (run === 1 ? fail(idempotency) : created()), {
       atMostOnce: true,
@@ -208,10 +209,10 @@ test('an onOutcome that throws changes no response', async () => {
   expect(logged).toHaveBeenCalledOnce();
 });
 
-test("by default the store's errors are logged", async () => {
+test("the store's errors are logged, with an onOutcome too", async () => {
   const logged = vi.spyOn(console, 'error').mockImplementation(() => {});
   library.faults.inject('down');
-  await library.endpoint(created, { onOutcome: undefined }).send();
+  await library.endpoint().send();
   expect(logged.mock.calls[0][0]).toContain('socket hang up');
 });
 

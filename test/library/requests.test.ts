@@ -22,7 +22,10 @@ const base64 = (bytes, type = 'application/json') => ({
 const body = (text, headers = {}) => ({ request: { body: text, headers } });
 const at = (path, method = 'POST') => ({ request: { path, method } });
 const form = (text) => body(text, { 'content-type': 'application/x-www-form-urlencoded' });
-const packed = (bytes, coding = 'gzip') => ({ ...base64(bytes), request: { headers: { 'content-encoding': coding } } });
+const packed = (bytes, coding = 'gzip', headers = {}) => ({
+  ...base64(bytes),
+  request: { headers: { 'content-encoding': coding, ...headers } },
+});
 const parts = (boundary, ...fields) => {
   const lines = fields.flatMap(([disposition, value]) => [
     `--${boundary}`,
@@ -100,9 +103,9 @@ test.each([
   ['malformed multipart bodies', base64('one', 'multipart/form-data'), base64('two', 'multipart/form-data')],
   ['an unknown compression', packed('one', 'lz4'), packed('two', 'lz4')],
   [
-    'bodies that unpack past the limit',
-    packed(gzipSync(`${' '.repeat(17e6)}1`)),
-    packed(gzipSync(`1${' '.repeat(17e6)}`)),
+    'files that unpack past the limit',
+    packed(gzipSync(`${' '.repeat(17e6)}1`), 'gzip', TEXT),
+    packed(gzipSync(`1${' '.repeat(17e6)}`), 'gzip', TEXT),
   ],
   ['white space in text', body('{"a":1}', TEXT), body('{"a": 1}', TEXT)],
 ])('%s: a different request', async (_name, first, second) => {
@@ -266,7 +269,7 @@ describe('the key', () => {
     fc.assert(property, SEEDED);
   });
 
-  test.each(['GET', 'PUT', 'DELETE', 'OPTIONS'])('%s ignores it', async (method) => {
+  test.each(['GET', 'HEAD', 'OPTIONS'])('%s ignores it', async (method) => {
     const api = library.endpoint();
     await api.send({ method });
     await api.send({ method, key: 'a,a' });

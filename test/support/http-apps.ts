@@ -8,7 +8,7 @@ import express5 from 'express';
 import express4 from 'express4';
 import { Hono } from 'hono';
 import { onTestFinished } from 'vitest';
-import { idempotency as forExpress } from '../../lib/idempotency/adapters/express/index.js';
+import { withIdempotency as forExpress } from '../../lib/idempotency/adapters/express/index.js';
 import { withIdempotency as forFetch } from '../../lib/idempotency/adapters/fetch/index.js';
 import { idempotency as forHono } from '../../lib/idempotency/adapters/hono/index.js';
 import { idempotency, withIdempotency } from '../../lib/idempotency/index.js';
@@ -32,16 +32,20 @@ const errorResponse = (error) => new Response(error.message, { status: error.sta
 
 const onExpress = (express) => (handle, options) =>
   express()
-    .all('/orders', forExpress({ tenant: (req) => req.get('x-user'), ...options }), (req, res, next) => {
-      function respond({ status = 201, headers = {}, body }) {
-        res.status(status).set(headers);
-        if (body instanceof ReadableStream) Readable.fromWeb(body).pipe(res);
-        else res.end(body);
-      }
-      buffer(req)
-        .then((body) => handle({ operation: res.locals.idempotency, body, respond }))
-        .catch(next);
-    })
+    .all(
+      '/orders',
+      forExpress(
+        async (req, res) => {
+          function respond({ status = 201, headers = {}, body }) {
+            res.status(status).set(headers);
+            if (body instanceof ReadableStream) Readable.fromWeb(body).pipe(res);
+            else res.end(body);
+          }
+          await handle({ operation: res.locals.idempotency, body: await buffer(req), respond });
+        },
+        { tenant: (req) => req.get('x-user'), ...options },
+      ),
+    )
     .use((error, _req, res, _next) => res.status(error.statusCode ?? 500).send(error.message));
 
 function onHono(handle, options) {

@@ -13,6 +13,7 @@ export async function sendRaw(url, { method = 'POST', headers = {}, body, signal
   return {
     status: response.statusCode,
     headers: response.headers,
+    trailers: response.trailers,
     bytes,
     text,
     problem: isProblem ? JSON.parse(text) : undefined,

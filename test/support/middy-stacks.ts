@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { setImmediate } from 'node:timers/promises';
 import { brotliDecompressSync } from 'node:zlib';
 import { Logger } from '@aws-lambda-powertools/logger';
 import { injectLambdaContext } from '@aws-lambda-powertools/logger/middleware';
@@ -57,6 +59,7 @@ export function testMiddyStacks(load) {
   describe.each([
     ['withIdempotency inside them', wrapped],
     ['idempotency() before them', first],
+    ['idempotency() after them', last],
   ])('middleware that shapes responses, with %s', (_order, stack) => {
     test('a replay is the first response, serialized and with all its headers', async () => {
       const handle = vi.fn(() => ({ statusCode: 201, body: { id: randomUUID(), at: new Date() } }));
@@ -122,11 +125,91 @@ export function testMiddyStacks(load) {
     });
   });
 
-  test('idempotency() after a serializer replays no body that the serializer has not seen', async () => {
-    const handle = vi.fn(() => ({ statusCode: 201, body: { id: randomUUID() } }));
-    const response = await send(last([json()], handle));
-    await expect(send(last([json()], handle))).rejects.toThrow('withIdempotency');
-    expect(await send(wrapped([json()], handle))).toEqual(replayOf(response));
+  test.each([
+    [
+      'text',
+      { statusCode: 201, body: '{"passwordHash":"secret"}' },
+      { body: { not: { type: 'string', pattern: 'passwordHash' } } },
+    ],
+    ['a bare result', { passwordHash: 'secret' }, { passwordHash: false }],
+  ])(
+    '%s that an earlier validator blocks is blocked again, and its work is not repeated',
+    async (_kind, result, properties) => {
+      const responseSchema = new Ajv().compile({ type: 'object', properties });
+      const handle = vi.fn(() => Object.freeze(result));
+      const handler = last([quietErrors(), m.validator({ responseSchema })], handle);
+      const responses = [await send(handler), await send(handler)];
+      expect([responses.map(({ statusCode }) => statusCode), handle.mock.calls.length]).toEqual([[500, 500], 1]);
+      expect(JSON.stringify([responses, await library.keys()])).not.toContain('secret');
+    },
+  );
+
+  test.each([
+    ['returns it', ({ response }) => ({ ...response, body: 'changed' })],
+    ['assigns it', (request) => void Object.assign(request, { response: { ...request.response, body: 'changed' } })],
+    ['awaits it', async (request) => void (await Object.assign(request.response, { body: 'changed' }))],
+  ])('an earlier after hook that changes the response and %s has that replayed', async (_how, after) => {
+    const handler = last([{ after }], created);
+    const response = await send(handler);
+    expect([response.body, 'then' in response, await send(handler)]).toEqual(['changed', false, replayOf(response)]);
+  });
+
+  describe('idempotency() and a timeout response', () => {
+    const put = (name) => ({ Put: { TableName: 'things', Item: { pk: `${library.key} ${name}` } } });
+    const written = async () => (await library.database.items('things')).filter(({ pk }) => pk.startsWith(library.key));
+    const timingOut = (statusCode, handle) =>
+      m
+        .middy(handle, { timeoutEarlyInMillis: 59_900, timeoutEarlyResponse: () => ({ statusCode }) })
+        .use(idempotency());
+    const sendSlowly = (handler) => send(handler, {}, lambdaContext(60_000));
+
+    test('between two writes it commits neither, and no retry runs beside the handler', async () => {
+      const handler = timingOut(202, async (_event, { idempotency: { write } }) => {
+        write(put('debit'));
+        await gate().pass();
+        write(put('credit'));
+      });
+      await expect(sendSlowly(handler)).rejects.toThrow('withIdempotency');
+      expect([codeOf(await sendSlowly(handler)), await written()]).toEqual(['409 idempotency_key_in_use', []]);
+    });
+
+    test('a write that comes after it is refused, although the commit is still waiting for a step', async () => {
+      const handler = timingOut(202, async (_event, { idempotency: { step, write } }, { signal }) => {
+        await step('charge', () => once(signal, 'abort').then(() => setImmediate()));
+        write(put('debit'));
+        await gate().pass();
+      });
+      expect([(await sendSlowly(handler)).statusCode, await written()]).toEqual([202, []]);
+    });
+
+    test.each([408, 504])('a %i leaves the key to its lease', async (statusCode) => {
+      const handler = timingOut(statusCode, () => gate().pass());
+      expect([await sendSlowly(handler), codeOf(await sendSlowly(handler))]).toEqual([
+        { statusCode },
+        '409 idempotency_key_in_use',
+      ]);
+    });
+
+    test('one that comes when no time is left is not stored', async () => {
+      let remainingMs = 60_000;
+      const timeoutEarlyResponse = () => {
+        remainingMs = 5;
+        return { statusCode: 202 };
+      };
+      const handler = m.middy(() => gate().pass(), { timeoutEarlyInMillis: 59_900, timeoutEarlyResponse });
+      const context = { ...lambdaContext(), getRemainingTimeInMillis: () => remainingMs };
+      expect(codeOf(await send(handler.use(idempotency()), {}, context))).toBe('503 timed_out');
+    });
+
+    test("writes that are the handler's last act are made, however long later hooks take", async () => {
+      const handler = first([{ after: () => setImmediate() }], async (_event, { idempotency: { write } }) => {
+        await setImmediate();
+        write(put('debit'));
+        write(put('credit'));
+        return created();
+      });
+      expect([(await send(handler)).statusCode, (await written()).length]).toEqual([201, 2]);
+    });
   });
 
   describe('idempotency() before middleware that ends the chain', () => {

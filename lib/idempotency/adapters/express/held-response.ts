@@ -73,8 +73,10 @@ export class HeldResponse {
     return this.response;
   }
 
+  /** Does nothing if a response has already gone out. */
   send(reply: Reply): void {
     const { res, response, chunks } = this;
+    if (this.state === 'notHeld' && res.headersSent) return;
     if (!response || reply.response !== response || response.body instanceof UnstorableBody) {
       this.letGo();
       sendReply(res, reply, this.end);
@@ -86,6 +88,11 @@ export class HeldResponse {
     if (res.hasHeader('trailer')) for (const name of ['trailer', 'content-length']) res.removeHeader(name);
     this.end.call(res, bytesOf(chunks));
     this.restoreSocket?.();
+  }
+
+  /** For a handler that has failed. A complete response stands. */
+  stopWaiting(): void {
+    this.settle(undefined);
   }
 
   /** Forgets what the handler sent, and lets whatever is sent next reach the client. */

@@ -33,12 +33,7 @@ export async function runRest<Write>(exchange: Exchange<Write>, req: Request, re
       'write(): middleware cannot tell whether the handler finished. Wrap it instead: withIdempotency(handler, options).',
     );
   };
-  if (exchange.isIdle()) {
-    // The operation stays open for steps until the response is over.
-    res.on('close', () => exchange.finish(undefined));
-    return next();
-  }
-  const held = new HeldResponse(res, () => true);
+  const held = new HeldResponse(res, () => !exchange.isIdle());
   next();
   await settleUnseen(exchange, held, req);
 }
@@ -85,38 +80,37 @@ export async function runHandler<Write>(
     hasWrites = true;
   };
 
-  let returned: Promise<unknown> | undefined;
-  const failed = new Promise<never>((_resolve, reject) => {
-    returned = (async () =>
-      handler(req, own.res, (signal?: unknown) => {
-        if (signal && signal !== 'route' && signal !== 'router') return reject(signal);
-        if (hasWrites) return reject(new TypeError('write(): a handler that writes must respond, not call next().'));
-        isPassedOn = true;
-        next(signal);
-      }))();
-    returned.catch(reject);
-  });
-  const isOver = Promise.race([failed, returned]).then(() => true);
-  const isOverNow = () => Promise.race([isOver, nextTurn(false)]);
-  // An error is heard of below, perhaps after the commit.
-  isOver.catch(() => {});
-
-  let response: ProxyResponse | undefined;
-  try {
-    response = await Promise.race([failed, held.ended]);
-    if (response && hasWrites && !(await isOverNow())) own.announceEnd();
-    else if (response && !isPassedOn && !hasWrites && !exchange.willStore(response) && !(await isOverNow())) {
-      // The caller need not wait, but the key does.
-      held.send({ kind: 'reply', response });
-    }
-    if (!response || hasWrites || res.finished) await isOver;
-  } catch (error) {
-    held.letGo();
-    const reply = await failWith(exchange, error);
-    return res.headersSent ? undefined : held.send(reply);
+  let failure: { error: unknown } | undefined;
+  function fail(error: unknown): void {
+    failure ??= { error };
+    held.stopWaiting();
   }
-  if (!response || isPassedOn) await settleUnseen(exchange, held, req);
-  else if (res.finished) await exchange.finish(response);
-  else await commit(exchange, held, response);
-  await Promise.race([failed, isOver]);
+  function ownNext(signal?: unknown): void {
+    if (signal && signal !== 'route' && signal !== 'router') fail(signal);
+    else if (hasWrites) fail(new TypeError('write(): a handler that writes must respond, and not call next().'));
+    else {
+      isPassedOn = true;
+      next(signal);
+    }
+  }
+  const returned = (async () => handler(req, own.res, ownNext))()
+    .catch(fail)
+    .then(() => true);
+
+  const response = await held.ended;
+  const needsEnd = hasWrites || !response || !(isPassedOn || exchange.willStore(response));
+  if (needsEnd && !(await Promise.race([returned, nextTurn(false)]))) {
+    // Without writes the caller need not wait for the handler, but the key does.
+    if (response && hasWrites) own.announceEnd();
+    else if (response) held.send({ kind: 'reply', response });
+    await returned;
+  }
+
+  if (failure && needsEnd) {
+    held.letGo();
+    return held.send(await failWith(exchange, failure.error));
+  }
+  await (response && !isPassedOn ? commit(exchange, held, response) : settleUnseen(exchange, held, req));
+  await returned;
+  if (failure) throw failure.error;
 }

@@ -30,10 +30,9 @@ export class Chain {
         get: () => this.response,
         set: (response: unknown) => {
           this.hasAnswer = true;
-          const isHandedOver = this.isWaitingForEnd || 'earlyResponse' in request;
-          if (response !== this.response || !this.isWaitingForEnd) {
-            this.response = isHandedOver ? this.endingWith(response) : response;
-          }
+          if ('earlyResponse' in request) this.response = this.endingWith(response, {});
+          else if (!this.isWaitingForEnd) this.response = response;
+          else if (response !== this.response) this.response = this.endingWith(copyOf(response));
         },
       },
       error: {
@@ -51,9 +50,10 @@ export class Chain {
 
   /** Ends when the remaining hooks have run, or now if the response cannot carry a `then` past them. */
   async endAfterHooks(): Promise<void> {
-    if (!isCopyable(this.response)) return this.endNow();
+    const response = copyOf(this.response);
+    if (!Object.isExtensible(response)) return this.endNow();
     this.isWaitingForEnd = true;
-    this.response = this.endingWith(this.response);
+    this.response = this.endingWith(response);
   }
 
   async endNow(): Promise<void> {
@@ -62,18 +62,19 @@ export class Chain {
     if (end) this.response = await end(this.response);
   }
 
-  private endingWith(response: unknown): unknown {
+  private endingWith(response: unknown, carrier = Object.isExtensible(response) ? Object(response) : {}): unknown {
     if (!this.end) return response;
-    // A copy, because the handler may give one object to many requests.
-    const carrier = isCopyable(response) ? Object.assign(Array.isArray(response) ? [] : {}, response) : {};
     const then = (resolve: (response: unknown) => void, reject: (error: unknown) => void) => {
-      Reflect.deleteProperty(carrier, 'then');
-      this.response = isCopyable(response) ? carrier : response;
+      Reflect.deleteProperty(Object(response), 'then');
+      this.response = response;
       this.endNow().then(() => resolve(this.response), reject);
     };
     return Object.defineProperty(carrier, 'then', { value: then, configurable: true });
   }
 }
 
-const isCopyable = (value: unknown): value is object =>
-  Array.isArray(value) || (value instanceof Object && Object.getPrototypeOf(value) === Object.prototype);
+/** A handler may give one constant object to many requests. */
+function copyOf(response: unknown): unknown {
+  if (Array.isArray(response)) return [...response];
+  return Object(response).constructor === Object && response ? { ...response } : response;
+}

@@ -1,6 +1,7 @@
 import type { Write as DynamoDBWrite } from '../../../shared/database.js';
+import { RESPONSE_RESERVE_MS } from '../../core/times.js';
 import type { Exchange } from '../../http/guard.js';
-import { isProxyResponse, type Reply, statusOf, UnstorableBody } from '../../http/response.js';
+import { type Reply, statusOf, UnstorableBody } from '../../http/response.js';
 import { Chain, type ChainState } from './chain.js';
 import { type HttpEvent, resultOf } from './http-event.js';
 import { callOf, type IdempotencyContext, type IdempotencyOptions, lambdaGuard } from './lambda-guard.js';
@@ -12,11 +13,15 @@ interface Request<Event, Write> extends ChainState {
   internal: Record<string, unknown>;
 }
 
+type Hooks = Record<'after' | 'onError', () => Promise<void>>;
 type Hook<Event, Write> = (request: Request<Event, Write>) => Promise<void>;
 type Middleware<Event, Write> = { name: string } & Record<'before' | 'after' | 'onError', Hook<Event, Write>>;
 
 // Where Powertools' middleware leaves the work of its `after` hooks, for middleware that returns early.
 const POWERTOOLS_CLEAN_UPS = ['tracer', 'metrics', 'logger'].map((utility) => `powertools-for-aws.${utility}`);
+
+const NOT_LAST_ACT =
+  'write(): behind .use(idempotency()), call it just before the handler returns, with nothing awaited in between. No write was made. To write earlier, use .handler(withIdempotency(handler)).';
 
 /**
  * Middy middleware that runs a request once per `Idempotency-Key`, and gives every repeat the response that left Middy.
@@ -28,7 +33,7 @@ export function idempotency<Event extends HttpEvent = any, Write = DynamoDBWrite
 ): Middleware<NoInfer<Event>, Write> {
   const guard = lambdaGuard('idempotency()', options);
   // Middy runs every `onError`, even where `before` never ran, so only a request in here may touch its key.
-  const running = new WeakMap<object, { after(): Promise<void>; onError(): Promise<void> }>();
+  const running = new WeakMap<object, Hooks>();
 
   return {
     name: 'idempotency',
@@ -43,12 +48,6 @@ export function idempotency<Event extends HttpEvent = any, Write = DynamoDBWrite
 }
 
 async function respondEarly<Write>(request: Request<HttpEvent, Write>, reply: Reply): Promise<void> {
-  const { body } = isProxyResponse(reply.response) ? reply.response : { body: undefined };
-  if (typeof body === 'object' && body !== null) {
-    throw new TypeError(
-      "idempotency(): the stored response's body is not text yet, and Middy skips the serializer for a replay. Wrap the handler instead, and the replay will work: .handler(withIdempotency(handler, options)).",
-    );
-  }
   request.response = resultOf(request.event, reply);
   for (const name of POWERTOOLS_CLEAN_UPS) {
     const cleanUp = request.internal[name];
@@ -57,52 +56,32 @@ async function respondEarly<Write>(request: Request<HttpEvent, Write>, reply: Re
   request.earlyResponse = request.response;
 }
 
-function follow<Write>(request: Request<HttpEvent, Write>, exchange: Exchange<Write>) {
-  const { event } = request;
+/** The `after` and `onError` hooks of a request that may run. */
+function follow<Write>(request: Request<HttpEvent, Write>, exchange: Exchange<Write>): Hooks {
+  const { event, context } = request;
   /** The status of a response that has passed our `after` hook. The handler's work then stands. */
   let passedStatus: number | undefined;
   const chain = new Chain(request, end, () => passedStatus ?? exchange.discard());
-
-  // Middy passes its timeout's response off as the handler's. But that timeout is a timer, and no timer fires within
-  // one turn of the event loop. So a response in the same turn as the first write is the handler's own.
-  let wroteLast: Promise<boolean> | undefined;
-  let isCommitting = false;
-  const { operation } = exchange;
-  const { write } = operation;
-  operation.write = (...call) => {
-    write(...call);
-    if (isCommitting) return;
-    if (chain.hasAnswer) wroteLast = Promise.resolve(false);
-    wroteLast ??= new Promise((resolve) => queueMicrotask(() => process.nextTick(() => resolve(chain.hasAnswer))));
-  };
-  request.context.idempotency = operation;
+  const checkWrites = watchWrites(exchange, chain);
+  context.idempotency = exchange.operation;
 
   async function end(response: unknown): Promise<unknown> {
-    const { error } = request;
-    const isHandlerError = chain.hasFailed && passedStatus === undefined;
-    if (isHandlerError) exchange.discard();
-    else if (wroteLast && !((await wroteLast) && (await wroteLast))) {
-      await exchange.abandon();
-      throw new TypeError(
-        'write(): behind .use(idempotency()), call it just before the handler returns, with nothing awaited in between. No write was made. To write earlier, use .handler(withIdempotency(handler)).',
-      );
-    }
-    isCommitting = true;
-
-    if (chain.hasFailed && passedStatus !== undefined) {
+    const hasThrown = chain.hasFailed && passedStatus === undefined;
+    if (hasThrown) exchange.discard();
+    const isKnownToBeOver = !hasThrown && (await checkWrites());
+    if (chain.hasFailed && !hasThrown) {
       // Perhaps a validator refused the response, so no retry may get it.
       await exchange.finish({ statusCode: passedStatus, body: new UnstorableBody('a later hook threw') });
-    } else if (!exchange.isIdle() && isMiddyTimeout(error)) {
-      return resultOf(event, await exchange.abandon());
-    } else if (!exchange.isIdle() && saysTimedOut(response) && !exchange.willStore(response)) {
-      await exchange.abandon();
-    } else if (isHandlerError && (response === undefined || statusOf(response) < 400)) {
-      const reply = await exchange.fail(error);
-      if (reply) return resultOf(event, reply);
-    } else {
-      return resultOf(event, await exchange.finish(response));
+      return response;
     }
-    return response;
+    if (!isKnownToBeOver && !exchange.isIdle() && hasTimedOut(request, response)) {
+      const timedOut = await exchange.abandon();
+      return hasThrown || exchange.willStore(response) ? resultOf(event, timedOut) : response;
+    }
+    // An error handler registered after this middleware may have made the error a response of its own.
+    const isError = hasThrown && (response === undefined || statusOf(response) < 400);
+    const reply = await (isError ? exchange.fail(request.error) : exchange.finish(response));
+    return reply ? resultOf(event, reply) : response;
   }
 
   return {
@@ -114,8 +93,44 @@ function follow<Write>(request: Request<HttpEvent, Write>, exchange: Exchange<Wr
   };
 }
 
-const isMiddyTimeout = (error: Error | null | undefined): boolean =>
-  error?.name === 'TimeoutError' && Object(error.cause).package === '@middy/core';
+/**
+ * Middy passes its timeout's response off as the handler's. But that timeout is a timer, and no timer fires within one
+ * turn of the event loop. So a response in the same turn as the first write is the handler's own. The function that
+ * this returns says whether there are writes, and throws if they must not be made.
+ */
+function watchWrites<Write>(exchange: Exchange<Write>, chain: Chain): () => Promise<boolean> {
+  let endOfTurn: Promise<void> | undefined;
+  let areLastAct = true;
+  let isCommitting = false;
+  const { write } = exchange.operation;
+  exchange.operation.write = (...call) => {
+    // During the commit, only `ifConditionFails` writes.
+    if (chain.hasAnswer && !isCommitting) areLastAct = false;
+    if (!areLastAct) throw new TypeError(NOT_LAST_ACT);
+    write(...call);
+    endOfTurn ??= new Promise((resolve) => {
+      const check = () => {
+        areLastAct &&= chain.hasAnswer;
+        resolve();
+      };
+      // After every promise callback of this turn.
+      queueMicrotask(() => process.nextTick(check));
+    });
+  };
+  return async () => {
+    await endOfTurn;
+    isCommitting = endOfTurn !== undefined;
+    if (areLastAct || !isCommitting) return isCommitting;
+    await exchange.abandon();
+    throw new TypeError(NOT_LAST_ACT);
+  };
+}
 
-/** Whoever gave such a response has said that the work may be going on. */
-const saysTimedOut = (response: unknown): boolean => [408, 504].includes(statusOf(response));
+/** Whether Middy, the response or Lambda says that time is up. The handler may then still be running. */
+function hasTimedOut<Write>({ error, context }: Request<HttpEvent, Write>, response: unknown): boolean {
+  return (
+    (error?.name === 'TimeoutError' && Object(error.cause).package === '@middy/core') ||
+    [408, 504].includes(statusOf(response)) ||
+    context.getRemainingTimeInMillis?.() < RESPONSE_RESERVE_MS
+  );
+}
