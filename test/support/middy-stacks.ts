@@ -128,10 +128,10 @@ export function testMiddyStacks(load) {
   test.each([
     [
       'text',
-      { statusCode: 201, body: '{"passwordHash":"secret"}' },
+      { statusCode: 201, body: '{"passwordHash":"bcrypt"}' },
       { body: { not: { type: 'string', pattern: 'passwordHash' } } },
     ],
-    ['a bare result', { passwordHash: 'secret' }, { passwordHash: false }],
+    ['a bare result', { passwordHash: 'bcrypt' }, { passwordHash: false }],
   ])(
     '%s that an earlier validator blocks is blocked again, and its work is not repeated',
     async (_kind, result, properties) => {
@@ -140,7 +140,7 @@ export function testMiddyStacks(load) {
       const handler = last([quietErrors(), m.validator({ responseSchema })], handle);
       const responses = [await send(handler), await send(handler)];
       expect([responses.map(({ statusCode }) => statusCode), handle.mock.calls.length]).toEqual([[500, 500], 1]);
-      expect(JSON.stringify([responses, await library.keys()])).not.toContain('secret');
+      expect(JSON.stringify([responses, await library.keys()])).not.toContain('bcrypt');
     },
   );
 

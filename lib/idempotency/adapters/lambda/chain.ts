@@ -5,8 +5,6 @@ export interface ChainState {
   error: Error | null | undefined;
 }
 
-type End = (response: unknown) => Promise<unknown>;
-
 /**
  * Follows one request through Middy's hooks. Any hook may change the response, refuse it, or end the chain, and no hook
  * of ours runs last. But Middy ends by returning `request.response` from an async function, which calls its `then`.
@@ -14,45 +12,40 @@ type End = (response: unknown) => Promise<unknown>;
 export class Chain {
   /** Whether the handler, Middy's timeout or a hook has given a response or an error. */
   hasAnswer = false;
-  hasFailed = false;
+  /** The first error. Error handlers may replace `request.error`. */
+  failure: { readonly error: unknown } | undefined;
   private response: unknown;
-  private isWaitingForEnd = false;
+  private isPassingHooks = false;
 
   /** `end` gets the last response, and gives what Middy returns instead. */
   constructor(
     request: ChainState,
-    private end: End | undefined,
+    private end: ((response: unknown) => Promise<unknown>) | undefined,
     onError: () => void,
   ) {
     let { error } = request;
-    Object.defineProperties(request, {
-      response: {
-        get: () => this.response,
-        set: (response: unknown) => {
-          this.hasAnswer = true;
-          if ('earlyResponse' in request) this.response = this.endingWith(response, {});
-          else if (!this.isWaitingForEnd) this.response = response;
-          else if (response !== this.response) this.response = this.endingWith(copyOf(response));
-        },
-      },
-      error: {
-        get: () => error,
-        set: (next: ChainState['error']) => {
-          error = next;
-          this.response = undefined;
-          this.hasFailed = true;
-          this.isWaitingForEnd = false;
-          onError();
-        },
-      },
-    });
+    const setResponse = (response: unknown) => {
+      this.hasAnswer = true;
+      if ('earlyResponse' in request) this.response = this.endingWith(response, {});
+      else if (!this.isPassingHooks) this.response = response;
+      else if (response !== this.response) this.response = this.endingWith(copyOf(response));
+    };
+    const setError = (next: ChainState['error']) => {
+      error = next;
+      if (this.isPassingHooks) this.response = undefined;
+      this.isPassingHooks = false;
+      this.failure ??= { error };
+      onError();
+    };
+    Object.defineProperty(request, 'response', { get: () => this.response, set: setResponse });
+    Object.defineProperty(request, 'error', { get: () => error, set: setError });
   }
 
   /** Ends when the remaining hooks have run, or now if the response cannot carry a `then` past them. */
   async endAfterHooks(): Promise<void> {
     const response = copyOf(this.response);
     if (!Object.isExtensible(response)) return this.endNow();
-    this.isWaitingForEnd = true;
+    this.isPassingHooks = true;
     this.response = this.endingWith(response);
   }
 
@@ -76,5 +69,5 @@ export class Chain {
 /** A handler may give one constant object to many requests. */
 function copyOf(response: unknown): unknown {
   if (Array.isArray(response)) return [...response];
-  return Object(response).constructor === Object && response ? { ...response } : response;
+  return response?.constructor === Object ? { ...response } : response;
 }

@@ -1,4 +1,5 @@
 import type { Write as DynamoDBWrite } from '../../../shared/database.js';
+import type { Timer } from '../../../shared/deadline.js';
 import { RESPONSE_RESERVE_MS } from '../../core/times.js';
 import type { Exchange } from '../../http/guard.js';
 import { type Reply, statusOf, UnstorableBody } from '../../http/response.js';
@@ -66,21 +67,21 @@ function follow<Write>(request: Request<HttpEvent, Write>, exchange: Exchange<Wr
   context.idempotency = exchange.operation;
 
   async function end(response: unknown): Promise<unknown> {
-    const hasThrown = chain.hasFailed && passedStatus === undefined;
-    if (hasThrown) exchange.discard();
-    const isKnownToBeOver = !hasThrown && (await checkWrites());
-    if (chain.hasFailed && !hasThrown) {
+    const { failure } = chain;
+    if (failure && passedStatus !== undefined) {
+      await checkWrites();
       // Perhaps a validator refused the response, so no retry may get it.
       await exchange.finish({ statusCode: passedStatus, body: new UnstorableBody('a later hook threw') });
       return response;
     }
-    if (!isKnownToBeOver && !exchange.isIdle() && hasTimedOut(request, response)) {
+    const isKnownToBeOver = !failure && (await checkWrites());
+    if (!isKnownToBeOver && !exchange.isIdle() && hasTimedOut(failure?.error, response, context)) {
       const timedOut = await exchange.abandon();
-      return hasThrown || exchange.willStore(response) ? resultOf(event, timedOut) : response;
+      return response === undefined || exchange.willStore(response) ? resultOf(event, timedOut) : response;
     }
     // An error handler registered after this middleware may have made the error a response of its own.
-    const isError = hasThrown && (response === undefined || statusOf(response) < 400);
-    const reply = await (isError ? exchange.fail(request.error) : exchange.finish(response));
+    const isError = failure && (response === undefined || statusOf(response) < 400);
+    const reply = await (isError ? exchange.fail(failure.error) : exchange.finish(response));
     return reply ? resultOf(event, reply) : response;
   }
 
@@ -127,10 +128,11 @@ function watchWrites<Write>(exchange: Exchange<Write>, chain: Chain): () => Prom
 }
 
 /** Whether Middy, the response or Lambda says that time is up. The handler may then still be running. */
-function hasTimedOut<Write>({ error, context }: Request<HttpEvent, Write>, response: unknown): boolean {
+function hasTimedOut(error: unknown, response: unknown, timer: Timer): boolean {
+  const { name, cause } = Object(error);
   return (
-    (error?.name === 'TimeoutError' && Object(error.cause).package === '@middy/core') ||
+    (name === 'TimeoutError' && cause?.package === '@middy/core') ||
     [408, 504].includes(statusOf(response)) ||
-    context.getRemainingTimeInMillis?.() < RESPONSE_RESERVE_MS
+    Number(timer.getRemainingTimeInMillis?.()) < RESPONSE_RESERVE_MS
   );
 }
