@@ -111,6 +111,54 @@ describe('on Stripe', () => {
     });
   });
 
+  describe('a capture belongs to one key', () => {
+    const capture = ({ id }, key) => service.api.capture(id, { amount: 600 }, key);
+
+    test.each(['down', 'loseReply'])('after A gets a 503 (%s), B and then A try the same amount', async (kind) => {
+      const [payment, key] = [await authorize(), randomUUID()];
+      service.stripeFaults.inject(kind, { times: 4 });
+      expect((await capture(payment, key)).status).toBe(503);
+      const statuses = [(await capture(payment)).status, (await capture(payment, key)).status];
+      expect(statuses).toEqual(kind === 'down' ? [200, 400] : [400, 200]);
+    });
+
+    test("the dashboard's capture is no key's", async () => {
+      const [payment, key] = [await authorize(), randomUUID()];
+      service.ledger.serverErrors.push('instead');
+      await capture(payment, key);
+      service.ledger.capture(payment.providerId, 600);
+      expect((await capture(payment, key)).status).toBe(400);
+    });
+
+    test("also where the payment's metadata is full", async () => {
+      const metadata = Object.fromEntries(Array.from({ length: 47 }, (_, index) => [index, 'x']));
+      const payment = await authorize({ metadata });
+      expect((await capture(payment)).json).toMatchObject({ status: 'succeeded', metadata });
+      const intent = service.ledger.byId.get(payment.providerId);
+      expect([Object.keys(intent.metadata).length, (await service.api.notify(intent)).status]).toEqual([50, 200]);
+    });
+  });
+
+  test('a capture finishes a cancel that got a 503, and takes nothing', async () => {
+    const { id } = await authorize();
+    service.ledger.serverErrors.push('instead');
+    await service.api.cancel(id);
+    expect((await service.api.capture(id)).json.detail).toContain('canceled');
+  });
+
+  test.each([
+    ['cancel', undefined, 1000],
+    ['capture', { amount: 600 }, 400],
+  ])('what a %s releases is no refund, even if Stripe lists it as one', async (action, body, amount) => {
+    const payment = await authorize();
+    await service.api[action](payment.id, body);
+    const release = service.ledger.addRefund(service.ledger.byId.get(payment.providerId), { amount });
+    await service.api.notify(Object.assign(release, { balance_transaction: null }));
+    await service.api.reconcile();
+    expect([(await now(payment)).amountRefunded, service.api.total('UnrecordedObjects')]).toEqual([0, 0]);
+    expect((await service.api.get(`/payments/${payment.id}/refunds`)).json.data).toEqual([]);
+  });
+
   test('a shopper who finishes 3-D Secure first wins against the cancel', async () => {
     const payment = await authorize({ paymentMethod: 'pm_card_authenticationRequired', captureMethod: 'automatic' });
     service.ledger.finishAction(payment.providerId);
@@ -161,7 +209,9 @@ describe('on Stripe', () => {
       paymentMethod: 'pm_card_visa',
       receiptEmail: 'ann@example.com',
     });
-    expect(Object.fromEntries(new URLSearchParams(service.stripeFaults.calls[0].body))).toMatchObject({
+    expect(
+      Object.fromEntries(new URLSearchParams(service.stripeFaults.calls.map(({ body }) => body).join('&'))),
+    ).toMatchObject({
       ...{ confirmation_token: confirmationToken, capture_method: 'manual', setup_future_usage: 'off_session' },
       ...{ receipt_email: 'ann@example.com', statement_descriptor_suffix: 'BEANS' },
     });

@@ -53,7 +53,7 @@ test('each state change is one event, and replays, repeats and checks are none',
   ).toBeGreaterThan(1);
   const intent = service.ledger.setStatus(payment.providerId, 'succeeded');
   await Promise.all([service.api.notify(intent), service.api.notify(intent)]);
-  const { json: refund } = await service.api.refund(payment.id, { amount: 500 });
+  const { json: refund } = await service.api.refund(payment.id, { amount: 500, reference: '"<return>"' });
   await service.api.notify(service.ledger.setStatus(refund.providerId, 'failed'));
 
   const events = throughPipe(await streamRecords());
@@ -75,6 +75,8 @@ test('each state change is one event, and replays, repeats and checks are none',
   expect(events.find(({ id }) => id === refund.id)).toMatchObject({
     paymentId: payment.id,
     amount: '500',
+    refundReference: '"<return>"',
+    reference: '',
     currency: 'usd',
     mode: 'test',
   });

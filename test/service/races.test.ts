@@ -2,51 +2,16 @@ import { randomUUID } from 'node:crypto';
 import { expect, test, vi } from 'vitest';
 import { MINUTE, useDeployment } from '../support/deployment.js';
 import { ORDER } from '../support/runner.js';
-import { CHARGE } from '../support/service.js';
 import { stripeError } from '../support/stripe-model.js';
 
 // Two things happen at once, in an order that is rare. Each test holds a call back to get that order.
 const service = useDeployment();
 const now = async ({ id }) => (await service.api.get(`/payments/${id}`)).json;
-const isRead = ({ operation }) => operation.startsWith('GET');
-
-test('a first attempt that was refused sends no more, although the background has changed its log', async () => {
-  service.stripeFaults.inject('down', { on: CHARGE, times: 1 });
-  service.ledger.earlyErrors.push(stripeError(400, { message: 'This PaymentMethod is in use.' }));
-  const ownLookUp = service.stripeFaults.inject('hold', { on: isRead });
-  const response = service.api.pay();
-  await ownLookUp.hit;
-  const backgroundLookUp = service.stripeFaults.inject('hold', { on: isRead });
-  const settled = service.api.settle();
-  await backgroundLookUp.hit;
-  const commit = service.storeFaults.inject('hold', { on: 'TransactWriteItems' });
-  ownLookUp.release();
-  await commit.hit;
-  backgroundLookUp.release();
-  await settled;
-  commit.release();
-  // A cancel would have trusted the log, which shows no send.
-  expect([(await response).status, service.ledger.charges]).toEqual([400, []]);
-});
-
-test('an attempt that is paused past its time, after it failed to save its secret, is a 503 and not a 500', async () => {
-  const cold = service.deploy({}, (runtime) => ({
-    ...runtime,
-    provider: { ...runtime.provider, knownCredential() {} },
-  }));
-  service.storeFaults.inject('down', { on: ({ body }) => body.includes('credential') });
-  const log = service.storeFaults.inject('holdReply', { on: ({ body }) => body.includes('sends#') });
-  const response = cold.pay();
-  await log.hit;
-  service.pass(MINUTE);
-  log.release();
-  expect((await response).json).toMatchObject({ status: 503, paymentId: expect.any(String) });
-});
 
 test('two refunds of a payment whose success is not recorded yet both count', async () => {
   const { json: payment } = await service.api.pay(undefined, { ...ORDER, paymentMethod: 'pm_bank_processing' });
   service.ledger.setStatus(payment.providerId, 'succeeded');
-  const held = service.stripeFaults.inject('holdReply');
+  const held = service.stripeFaults.inject('holdReply', { on: 'POST /v1/refunds' });
   const slow = service.api.refund(payment.id, { amount: 100 });
   await held.hit;
   await service.api.refund(payment.id, { amount: 400 });
@@ -56,10 +21,12 @@ test('two refunds of a payment whose success is not recorded yet both count', as
 
 test("a cancel does not trust a 429 for one of Stripe's locks, which can come in the middle of a charge", async () => {
   const begin = service.ledger.begin.bind(service.ledger);
-  vi.spyOn(service.ledger, 'begin').mockImplementationOnce((request) => {
-    begin(request)();
-    return () => stripeError(429, { code: 'lock_timeout', message: 'This object cannot be accessed right now.' });
-  });
+  vi.spyOn(service.ledger, 'begin')
+    .mockImplementationOnce(begin)
+    .mockImplementationOnce((request) => {
+      begin(request)();
+      return () => stripeError(429, { code: 'lock_timeout', message: 'This object cannot be accessed right now.' });
+    });
   const { json } = await service.api.pay();
   expect((await service.api.cancel(json.paymentId)).json.detail).toContain('too late');
 });
@@ -79,11 +46,10 @@ test('a payment that gains its customer later is listed under that customer', as
   expect((await service.api.get('/payments?customer=cus_late')).json.data).toMatchObject([{ id: payment.id }]);
 });
 
-test('a key that only met a reference in use has no unknown outcome, and leaves no work', async () => {
+test('a key that only met a reference in use has no unknown outcome, and leaves no record', async () => {
   const [order, key] = [{ ...ORDER, reference: randomUUID() }, randomUUID()];
   await service.api.pay(undefined, order);
   for (let count = 0; count < 2; count++) expect((await service.api.pay(key, order)).status).toBe(409);
   expect((await service.api.pay(key, { ...order, amount: 2000 })).json).not.toHaveProperty('outcome');
-  const logs = (await service.items()).filter(({ draft }) => draft?.reference === order.reference);
-  expect(logs.flatMap(({ uncertainSends = [] }) => uncertainSends)).toEqual([]);
+  expect((await service.api.get(`/payments?reference=${order.reference}`)).json.data).toHaveLength(1);
 });

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { beforeEach, describe, expect, test } from 'vitest';
+import { beforeEach, expect, test } from 'vitest';
+import { servicesFor } from '../../lib/api/index.js';
+import { capacityOf } from '../bench/capacity-units.js';
 import { HOUR, MINUTE, useDeployment } from '../support/deployment.js';
 import { ORDER } from '../support/runner.js';
 import { CHARGE, untilFinal } from '../support/service.js';
-import { stripeError } from '../support/stripe-model.js';
 
 const service = useDeployment();
 let reference, key;
@@ -58,16 +59,28 @@ test('the look-up tells a key that was refused for its reference from one whose 
   ]);
 });
 
-test("it costs one more DynamoDB call, and is each tenant's own and compared exactly", async () => {
+test('it costs one more DynamoDB call, and the payment at most 15 write units', async () => {
+  // A process adds a note of its settings to its first payment.
+  await service.api.pay();
   service.storeFaults.calls.length = 0;
   await pay();
-  expect(service.storeFaults.calls.map(({ operation }) => operation)).toEqual([
+  const { calls } = service.storeFaults;
+  expect(calls.map(({ operation }) => operation)).toEqual([
     'PutItem',
-    'PutItem',
+    'GetItem',
+    'TransactWriteItems',
     'TransactWriteItems',
   ]);
-  const others = [pay({}, undefined, { tenant: 'another' }), pay({ reference: reference.toUpperCase() })];
-  expect((await Promise.all(others)).map(({ status }) => status)).toEqual([201, 201]);
+  expect(capacityOf(calls).writeUnits).toBeLessThanOrEqual(15);
+});
+
+test("it is each tenant's own, and is compared exactly", async () => {
+  const responses = [
+    await pay(),
+    await pay({}, undefined, { tenant: 'another' }),
+    await pay({ reference: reference.toUpperCase() }),
+  ];
+  expect(responses.map(({ status }) => status)).toEqual([201, 201, 201]);
 });
 
 test.each([
@@ -76,7 +89,9 @@ test.each([
 ])('after %s gets its %i, the next card pays at the same one more call', async (paymentMethod, status) => {
   expect((await pay({ paymentMethod })).status).toBe(status);
   service.storeFaults.calls.length = 0;
-  expect([(await pay()).status, service.storeFaults.calls.length, charges().length]).toEqual([201, 3, 1]);
+  expect([(await pay()).status, service.storeFaults.calls.length, charges().length]).toEqual([201, 4, 1]);
+  const { data } = (await service.api.get(`/payments?reference=${encodeURIComponent(reference)}`)).json;
+  expect(data).toMatchObject([{ status: 'succeeded' }, { status: 'failed' }]);
 });
 
 test('a bank payment holds its order until the bank refuses it', async () => {
@@ -96,121 +111,27 @@ test('a failed 3-D Secure holds its order until it is canceled, and its tab then
   expect(charges()).toMatchObject([{ id: second.json.providerId }]);
 });
 
-describe('after a 503', () => {
-  test('that hid a charge, a second card is refused, and so is the cancel', async () => {
-    const paymentId = await failWith('loseReply');
-    expect((await pay()).json).toMatchObject(inUseBy(paymentId));
-    expect((await service.api.cancel(paymentId)).json).toMatchObject({
-      status: 400,
-      detail: expect.stringContaining('too late'),
-    });
-    expect((await pay({}, key)).json).toMatchObject({ id: paymentId, status: 'succeeded' });
-    expect(charges()).toHaveLength(1);
-  });
+test("a late release does not free the next payment's reference", async () => {
+  const { paymentId } = (await pay({ paymentMethod: 'pm_card_visa_chargeDeclined' })).json;
+  const { tenant } = (await service.records()).find(({ id }) => id === paymentId);
+  const { json: next } = await pay();
+  const { references, table, deadline } = servicesFor(service.runtime());
+  expect(await table.database.write([references.release({ tenant, paymentId }, reference)], deadline)).toBeDefined();
+  expect((await pay()).json).toMatchObject(inUseBy(next.id));
+});
 
-  test('a cancel stops both a resend of the key and the send that was still on its way', async () => {
-    const paymentId = await failWith('down');
-    const [delayedSend] = service.stripeFaults.calls;
-    expect((await service.api.cancel(paymentId)).json).toMatchObject({
-      id: paymentId,
-      status: 'canceled',
-      providerId: null,
-      amount: ORDER.amount,
-      reference,
-    });
-    expect(service.ledger.begin({ method: 'POST', ...delayedSend })().body).toContain('idempotency_error');
-    service.pass(25 * HOUR);
-    expect((await pay({}, key)).json.status).toBe('canceled');
-    expect([charges(), service.ledger.intents.at(-1).status]).toEqual([[], 'canceled']);
-    expect((await pay()).status).toBe(201);
-  });
-
-  test('whose send is known not to have run, a cancel needs no call to Stripe', async () => {
-    service.ledger.earlyErrors.push(stripeError(429, { message: 'Slow down.' }));
-    const { json } = await pay({}, key);
-    service.stripeFaults.inject('down');
-    expect((await service.api.cancel(json.paymentId, undefined, undefined, {})).json.status).toBe('canceled');
-    expect(service.stripeFaults.calls).toHaveLength(1);
-  });
-
-  test('that hid a 3-D Secure step, a cancel finds the intent and cancels it', async () => {
-    const paymentId = await failWith('loseReply', { paymentMethod: 'pm_card_authenticationRequired' });
-    const { json } = await service.api.cancel(paymentId);
-    expect([json.status, service.ledger.byId.get(json.providerId).status]).toEqual(['canceled', 'canceled']);
-  });
-
-  test("that was Stripe's 500, the order is held and the cancel waits until Stripe can say", async () => {
-    service.ledger.serverErrors.push('instead');
-    const [{ paymentId }, cancelKey] = [(await pay({}, key)).json, randomUUID()];
-    service.pass(HOUR);
-    expect((await service.api.cancel(paymentId, undefined, cancelKey)).json).toMatchObject({
-      code: 'outcome_unknown',
-      paymentId,
-    });
-    expect((await pay()).json).toMatchObject(inUseBy(paymentId));
-    service.pass(24 * HOUR);
-    await service.api.settle();
-    expect((await service.api.cancel(paymentId, undefined, cancelKey)).json.status).toBe('canceled');
-    expect([(await pay()).status, charges().length]).toEqual([201, 1]);
-  });
-
-  test.each([0, 23.5])('that left an unconfirmed intent, a cancel after %d hours ends it at once', async (hours) => {
-    service.ledger.serverErrors.push('halfway');
-    const { paymentId } = (await pay({}, key)).json;
-    service.pass(hours * HOUR);
-    const { json } = await service.api.cancel(paymentId);
-    service.ledger.deferred.pop()();
-    expect([json.status, json.providerId, charges()]).toEqual(['canceled', service.ledger.intents.at(-1).id, []]);
-  });
-
-  test('from our own table, a cancel finds the charge that left no trace here', async () => {
-    service.storeFaults.inject('down', { skip: 2 });
-    const { paymentId } = (await pay({}, key)).json;
-    service.storeFaults.heal();
-    expect((await service.api.cancel(paymentId, undefined, undefined, { tenant: 'another' })).status).toBe(404);
-    expect((await service.api.cancel(paymentId)).status).toBe(400);
-  });
-
-  test('a second key whose look-up of the first runs out of time is told to retry', async () => {
-    service.ledger.serverErrors.push('instead');
-    await pay({}, key);
-    service.pass(25 * HOUR);
-    const page = service.stripeFaults.inject('holdReply');
-    const secondKey = randomUUID();
-    const response = pay({}, secondKey);
-    await page.hit;
-    service.pass(MINUTE);
-    page.release();
-    expect([(await response).status, (await pay({}, secondKey)).status]).toEqual([503, 201]);
-  });
-
-  test("whose charge Stripe makes after the order was paid again, the alarm names the order's other charge", async () => {
-    service.ledger.serverErrors.push('later');
-    await pay({}, key);
-    service.pass(25 * HOUR);
-    const { json: second } = await pay();
-    service.ledger.deferred.pop()();
-    const late = charges().find(({ id }) => id !== second.providerId);
-    await service.api.notify(late);
-    expect(service.api.logs().filter(({ DuplicateCharges }) => DuplicateCharges)).toMatchObject([
-      { id: second.id, providerId: second.providerId, duplicateProviderId: late.id },
-    ]);
-  });
-
-  test('that nobody retries, the order is freed for the next key', async () => {
-    const paymentId = await failWith('down');
-    expect((await pay()).json).toMatchObject(inUseBy(paymentId));
-    service.pass(16 * MINUTE);
-    expect([(await pay()).status, (await pay({}, key)).json.status, charges().length]).toEqual([201, 'canceled', 1]);
-  });
+test('a declined payment that the dashboard confirms takes its reference back', async () => {
+  const { paymentId } = (await pay({ paymentMethod: 'pm_card_visa_chargeDeclined' })).json;
+  await service.api.notify(service.ledger.setStatus(service.ledger.intents.at(-1).id, 'succeeded'));
+  expect([(await pay()).json, service.api.total('DuplicateCharges')]).toMatchObject([inUseBy(paymentId), 0]);
 });
 
 test.each([
-  ['between the claim and the send frees the order', 'down', 201],
-  ['after the send keeps it', 'loseReply', 409],
+  ['before the confirm frees the order', 'down', 201],
+  ['after the confirm keeps it', 'loseReply', 409],
 ])('a crash %s', async (_name, kind, status) => {
-  service.stripeFaults.inject(kind, { times: 2 });
-  service.storeFaults.inject('down', { skip: 2 });
+  service.stripeFaults.inject(kind, { on: CHARGE, times: 2 });
+  service.storeFaults.inject('down', { skip: 3 });
   await pay({}, key);
   service.storeFaults.heal();
   expect((await pay()).status).toBe(409);

@@ -1,20 +1,23 @@
 import { DeleteCommand } from '@aws-sdk/lib-dynamodb';
-import { beforeEach, describe, expect, test } from 'vitest';
-import { labelsFor } from '../../lib/payments/domain/labels.js';
-import { paymentIdOf, tenantHash } from '../../lib/payments/index.js';
-import { newOperationId } from '../../lib/shared/ids.js';
+import { beforeEach, expect, test } from 'vitest';
 import { HOUR, MINUTE, useDeployment } from '../support/deployment.js';
 import { TABLE_NAMES } from '../support/service.js';
+import { stripeError } from '../support/stripe-model.js';
 
-// The reconciler's windows, under a clock that the test moves. Each test starts with no cursor.
+// The reconciler's scan of refunds, under a clock that the test moves. Each test starts with no cursor.
 const service = useDeployment();
-const tenant = tenantHash('test', 'jwt:["https://issuer.example","shop"]');
-
-async function deleteCursors(prefix = 'cursor#') {
-  for (const { pk, sk } of (await service.items()).filter((item) => item.sk.startsWith(prefix))) {
+let payment;
+beforeEach(async () => {
+  for (const { pk, sk } of (await service.items()).filter((item) => item.sk.startsWith('cursor#'))) {
     await service.database.documents.send(new DeleteCommand({ TableName: TABLE_NAMES.paymentsTable, Key: { pk, sk } }));
   }
-}
+  payment = (await service.api.pay()).json;
+});
+
+/** It has failed already, so that the reconciler has nothing more to ask about it. */
+const refundInDashboard = (intent = service.ledger.byId.get(payment.providerId), atMs = Date.now()) =>
+  service.ledger.addRefund(intent, { amount: 1, status: 'failed' }, atMs);
+const listReads = () => service.stripeReads().filter(({ operation }) => operation === 'GET /v1/refunds');
 
 /** Returns how many records it repaired. */
 async function reconcile(shard = 0, shards = 1) {
@@ -24,61 +27,72 @@ async function reconcile(shard = 0, shards = 1) {
   return api.total('RecordsRepaired');
 }
 
-function charge(createdAtMs = Date.now()) {
-  const id = paymentIdOf(newOperationId(createdAtMs));
-  return service.ledger.addIntent({ metadata: labelsFor('first', { tenant, paymentId: id, id }) }, createdAtMs);
-}
+test("it reads no payment, however busy Stripe's account is", async () => {
+  for (let count = 0; count < 300; count++) service.ledger.addIntent({});
+  service.pass(MINUTE);
+  await reconcile();
+  await service.api.settle();
+  expect(service.stripeReads().filter(({ operation }) => operation.includes('payment_intents'))).toEqual([]);
+});
 
-describe('the scans', () => {
-  beforeEach(() => deleteCursors());
+test('it goes on from the page that it had reached, waits out a 429, and sets nothing aside for one', async () => {
+  refundInDashboard(undefined, Date.now() - MINUTE);
+  const foreign = service.ledger.addIntent({});
+  for (let count = 0; count < 25; count++) refundInDashboard(foreign);
+  service.ledger.largestPage = 10;
+  service.pass(MINUTE);
+  const outage = service.storeFaults.inject('down', { on: ({ body }) => body.includes('"after"'), skip: 1 });
+  await service.api.reconcile();
+  outage.release();
+  service.stripeFaults.calls.length = 0;
+  service.ledger.readErrors.push(...Array(2).fill(stripeError(429, { message: 'Slow down.' })));
+  expect(await reconcile()).toBe(1);
+  expect([listReads()[0].url, service.ledger.readErrors]).toEqual([expect.stringContaining('starting_after'), []]);
+  service.ledger.largestPage = 100;
+});
 
-  test('find a charge that is listed long after its creation a day later', async () => {
-    await reconcile();
-    charge(Date.now() - HOUR);
-    service.pass(HOUR);
-    expect(await reconcile()).toBe(0);
-    service.pass(31 * HOUR);
-    expect(await reconcile()).toBe(1);
+test('a damaged refund blocks no other, and is recorded once it is mended', async () => {
+  const { metadata } = service.ledger.byId.get(payment.providerId);
+  const damaged = Object.assign(refundInDashboard(), {
+    metadata: { ...metadata, idempotent_payments_refund: 'edited' },
   });
+  refundInDashboard();
+  await service.api.reconcile();
+  expect([service.api.total('RecordsRepaired'), service.api.total('UnrecordedObjects') > 0]).toEqual([1, true]);
+  service.pass(HOUR);
+  await service.api.reconcile();
+  damaged.metadata = {};
+  service.pass(HOUR);
+  expect(await reconcile()).toBe(1);
+});
 
-  test('cover the days between a first scan and a late scan that starts after it', async () => {
-    await reconcile();
-    charge(Date.now() - HOUR);
-    await deleteCursors('cursor#late-');
-    service.pass(72 * HOUR);
-    expect(await reconcile()).toBe(1);
-  });
+test('it goes back to when the table was made, if its first run comes weeks late', async () => {
+  refundInDashboard();
+  service.pass(10 * 24 * HOUR);
+  expect(await reconcile()).toBe(1);
+});
 
-  test('go back to when the table was made, if their first run comes weeks late', async () => {
-    charge();
-    service.pass(10 * 24 * HOUR);
-    expect(await reconcile()).toBe(1);
-  });
+test('the shards share it, and a change in their number neither loses a refund nor starts again', async () => {
+  function refundForHalfAnHour() {
+    for (let count = 0; count < 10; count++) {
+      service.pass(3 * MINUTE);
+      refundInDashboard();
+    }
+  }
+  await reconcile();
+  const beganAtMs = Date.now();
+  service.stripeFaults.calls.length = 0;
+  refundForHalfAnHour();
+  const shares = [await reconcile(0, 2), await reconcile(1, 2)];
+  expect([shares[0] + shares[1], Math.min(...shares) >= 4]).toEqual([10, true]);
 
-  test('are shared by the shards, and a change in their number neither loses a charge nor starts again', async () => {
-    const chargeForHalfAnHour = () =>
-      Array.from({ length: 30 }, () => {
-        service.pass(MINUTE);
-        return charge().id;
-      });
-    await reconcile();
-    const beganAtMs = Date.now();
-    service.stripeFaults.calls.length = 0;
-    const ids = chargeForHalfAnHour();
-    const shares = [await reconcile(0, 2), await reconcile(1, 2)];
-    expect([shares[0] + shares[1], Math.min(...shares) >= 13]).toEqual([30, true]);
-
-    // One of the two falls behind before there are three, and then there is one again.
-    ids.push(...chargeForHalfAnHour());
-    await reconcile(0, 2);
-    for (const shard of [0, 1, 2]) await reconcile(shard, 3);
-    ids.push(...chargeForHalfAnHour());
-    expect(await reconcile()).toBe(30);
-    const { data } = (await service.deploy().get('/payments?limit=90', { tenant: 'shop' })).json;
-    expect(data.map(({ providerId }) => providerId)).toEqual(ids.reverse());
-    const starts = service
-      .stripeReads()
-      .map(({ url }) => Number(/created\[gte\]=(\d+)/.exec(decodeURI(url))[1]) * 1000);
-    expect(Math.min(...starts)).toBeGreaterThan(beganAtMs - 10 * MINUTE);
-  });
+  // One of the two falls behind before there are three, and then there is one again.
+  refundForHalfAnHour();
+  await reconcile(0, 2);
+  for (const shard of [0, 1, 2]) await reconcile(shard, 3);
+  refundForHalfAnHour();
+  expect(await reconcile()).toBe(10);
+  expect((await service.api.get(`/payments/${payment.id}/refunds?limit=100`)).json.data).toHaveLength(30);
+  const starts = listReads().map(({ url }) => Number(/created\[gte\]=(\d+)/.exec(decodeURI(url))[1]) * 1000);
+  expect(Math.min(...starts)).toBeGreaterThan(beganAtMs - 10 * MINUTE);
 });

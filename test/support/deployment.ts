@@ -23,18 +23,24 @@ export function useDeployment(provider = 'stripe') {
     aheadMs += timeMs;
   };
 
+  const settingsWith = (overrides) => ({
+    // Only release 0.2 reads `stripeRateLimit`.
+    ...{ ...TABLE_NAMES, deploymentId: 'first', ttlSeconds: 86400, shards: 1, stripeRateLimit: 5000 },
+    mode: provider === 'stripe' ? 'test' : 'sandbox',
+    ...{ secretKey: service.ledger.secretKey, webhookSecret: WEBHOOK_SECRET },
+    stripeApiUrl: service.stripeFaults.endpoint,
+    ...overrides,
+  });
+
+  /** For code that runs outside the functions, as an operator's commands do. */
+  service.runtime = () => createRuntime(settingsWith(), service.database.client);
+
   /**
    * New processes of every function, with these settings. `adapt` may replace parts of their runtime.
    * A `release` runs in place of today's code, and is not held to today's policies or OpenAPI document.
    */
   service.deploy = (overrides = {}, adapt = (runtime) => runtime, release = undefined) => {
-    const settings = {
-      ...{ ...TABLE_NAMES, deploymentId: 'first', ttlSeconds: 86400, shards: 1, stripeRateLimit: 5000 },
-      mode: provider === 'stripe' ? 'test' : 'sandbox',
-      ...{ secretKey: service.ledger.secretKey, webhookSecret: WEBHOOK_SECRET },
-      stripeApiUrl: service.stripeFaults.endpoint,
-      ...overrides,
-    };
+    const settings = settingsWith(overrides);
     const lines = [];
     const handlers = {};
     function invoke(name, event, timeoutMs = 20 * SECOND) {

@@ -10,7 +10,9 @@ import { eventAbout, StripeModel } from './stripe-model.js';
 import { startStripeServer } from './stripe-server.js';
 
 export const WEBHOOK_SECRET = 'whsec_dummy';
-export const CHARGE = 'POST /v1/payment_intents';
+export const CREATE = 'POST /v1/payment_intents';
+/** Picks the call to Stripe that can take money. */
+export const CHARGE = ({ operation }) => operation.endsWith('/confirm');
 
 export const TABLE_NAMES = {
   keysTable: 'idempotent-payments-keys',
@@ -84,7 +86,6 @@ export function useService({ provider = 'stripe', environment = {} } = {}) {
       STRIPE_SECRET_KEY: service.ledger.secretKey,
       STRIPE_WEBHOOK_SECRET: WEBHOOK_SECRET,
       STRIPE_API_URL: service.stripeFaults.endpoint,
-      STRIPE_RATE_LIMIT: '1000',
     };
     const settings = { ...service.database.environment, ...(provider === 'stripe' && stripeSettings) };
     const runner = withActions(await startRunner({ ...settings, ...environment, ...overrides }));
