@@ -20,9 +20,9 @@ const refundInDashboard = (intent = service.ledger.byId.get(payment.providerId),
 const listReads = () => service.stripeReads().filter(({ operation }) => operation === 'GET /v1/refunds');
 
 /** Returns how many records it repaired. */
-async function reconcile(shard = 0, shards = 1) {
-  const api = service.deploy({ shards });
-  await api.reconcile(shard);
+async function reconcile(settings) {
+  const api = service.deploy(settings);
+  await api.reconcile();
   expect(api.logs()).toMatchObject([{ level: 'info' }]);
   return api.total('RecordsRepaired');
 }
@@ -72,27 +72,11 @@ test('it goes back to when the table was made, if its first run comes weeks late
   expect(await reconcile()).toBe(1);
 });
 
-test('the shards share it, and a change in their number neither loses a refund nor starts again', async () => {
-  function refundForHalfAnHour() {
-    for (let count = 0; count < 10; count++) {
-      service.pass(3 * MINUTE);
-      refundInDashboard();
-    }
-  }
+test("a new secret goes back over the time in which another account's was in use", async () => {
   await reconcile();
-  const beganAtMs = Date.now();
-  service.stripeFaults.calls.length = 0;
-  refundForHalfAnHour();
-  const shares = [await reconcile(0, 2), await reconcile(1, 2)];
-  expect([shares[0] + shares[1], Math.min(...shares) >= 4]).toEqual([10, true]);
-
-  // One of the two falls behind before there are three, and then there is one again.
-  refundForHalfAnHour();
-  await reconcile(0, 2);
-  for (const shard of [0, 1, 2]) await reconcile(shard, 3);
-  refundForHalfAnHour();
-  expect(await reconcile()).toBe(10);
-  expect((await service.api.get(`/payments/${payment.id}/refunds?limit=100`)).json.data).toHaveLength(30);
-  const starts = listReads().map(({ url }) => Number(/created\[gte\]=(\d+)/.exec(decodeURI(url))[1]) * 1000);
-  expect(Math.min(...starts)).toBeGreaterThan(beganAtMs - 10 * MINUTE);
+  refundInDashboard();
+  service.pass(72 * HOUR);
+  await service.deploy({ secretKey: service.stripe.addAccount('sk_test_other').secretKey }).reconcile();
+  service.ledger.otherSecrets.add('sk_test_rotated');
+  expect(await reconcile({ secretKey: 'sk_test_rotated' })).toBe(1);
 });

@@ -94,8 +94,8 @@ describe("another Stripe account's secret", () => {
 });
 
 test('a rotated secret of the same account goes on with an unresolved payment, and with the scans', async () => {
-  refundInDashboard((await service.api.pay()).json);
   await service.api.reconcile();
+  const missed = refundInDashboard((await service.api.pay()).json);
   const fault = service.stripeFaults.inject('down', { on: CHARGE });
   expect((await service.api.pay(key)).status).toBe(503);
   fault.release();
@@ -103,9 +103,9 @@ test('a rotated secret of the same account goes on with an unresolved payment, a
   const rotated = service.deploy({ secretKey: 'sk_test_rotated' });
   expect((await rotated.pay(key)).status).toBe(201);
 
-  service.stripeFaults.calls.length = 0;
+  service.pass(HOUR);
   await rotated.reconcile();
-  expect(service.stripeReads().filter(({ operation }) => operation === 'GET /v1/refunds')).toHaveLength(1);
+  expect(await recordOf(missed)).toBeDefined();
 });
 
 describe('the tenant setting', () => {

@@ -14,8 +14,9 @@ export function readJsonBody(event: HttpEvent, isOptional: boolean): BodyReading
   const bytes = bytesOf(event);
   if (bytes.length === 0 && isOptional) return { kind: 'valid', request: {} };
   if (mediaTypeOf(event) !== 'application/json') return unreadable(problem('unsupported_media_type'));
-  if (bytes.length > MAX_BODY_BYTES)
+  if (bytes.length > MAX_BODY_BYTES) {
     return tooLarge(`The body has ${bytes.length} bytes; the limit is ${MAX_BODY_BYTES}.`);
+  }
   try {
     const numbers: string[] = [];
     const request = parseExactJson(textOf(bytes), (literal) => numbers.push(literal));

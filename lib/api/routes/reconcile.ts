@@ -25,10 +25,8 @@ export function reconcileHandler(runtime: Runtime): (event: ReconcileEvent, cont
     async function migrateAndLog(): Promise<void> {
       try {
         const { migrated, finished } = await migrate(services);
-        if (migrated > 0)
-          newLine()
-            .add({ migrated, finished: String(finished) })
-            .write();
+        const line = newLine().add({ migrated, finished: String(finished) });
+        if (migrated > 0) line.write();
       } catch (error) {
         newLine().fail(error).write();
       }

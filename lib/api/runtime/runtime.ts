@@ -3,12 +3,12 @@ import { Deployment, PaymentsTable, type ProviderSource } from '../../payments/i
 import { Database } from '../../shared/database.js';
 import { createDynamoDBClient } from '../../shared/dynamodb-client.js';
 import { lazyProvider } from './lazy-provider.js';
-import { fromEnvironment, type RuntimeSettings } from './settings.js';
+import { fromEnvironment, type Settings } from './settings.js';
 import type { StripeAccess } from './stripe-access.js';
 
 /** What a function keeps between invocations. */
 export interface Runtime {
-  readonly settings: RuntimeSettings;
+  readonly settings: Settings;
   readonly client: Pick<DynamoDBClient, 'send'>;
   readonly table: PaymentsTable;
   readonly deployment: Deployment;
@@ -19,7 +19,7 @@ export interface Runtime {
 export const runtimeFromEnvironment = (access?: StripeAccess): Runtime =>
   createRuntime(fromEnvironment(process.env), createDynamoDBClient(), access);
 
-export function createRuntime(settings: RuntimeSettings, client: Runtime['client'], access?: StripeAccess): Runtime {
+export function createRuntime(settings: Settings, client: Runtime['client'], access?: StripeAccess): Runtime {
   const database = new Database(client);
   const table = new PaymentsTable(database, settings.paymentsTable, settings.mode, settings.shards);
   return {

@@ -44,7 +44,10 @@ export type PaymentDraft = Pick<Payment, 'amount' | 'currency' | 'captureMethod'
 
 export const newPayment = ({ tenant, id }: Address, draft: PaymentDraft, livemode: boolean): Payment => ({
   kind: 'payment',
-  ...{ tenant, paymentId: id, id, livemode },
+  tenant,
+  paymentId: id,
+  id,
+  livemode,
   ...NO_PERSONAL_DATA,
   ...UNRESOLVED,
   amountCaptured: 0,
@@ -62,7 +65,9 @@ export const newPayment = ({ tenant, id }: Address, draft: PaymentDraft, livemod
 
 export const newRefund = (payment: Payment, id: string, draft: Pick<Refund, 'amount'> & Partial<Refund>): Refund => ({
   kind: 'refund',
-  ...{ tenant: payment.tenant, paymentId: payment.id, id },
+  tenant: payment.tenant,
+  paymentId: payment.id,
+  id,
   ...UNRESOLVED,
   reference: null,
   reason: null,
@@ -93,7 +98,7 @@ export function isUpToDate(record: MoneyRecord, seen: ProviderPayment | Provider
 const stateOf = ({ status, amount, decline, nextAction }: Payment | ProviderPayment): string =>
   `${status} ${amount} ${decline?.code} ${nextAction?.type}`;
 
-/** Gives the payment a status that it may be told with. */
+/** A change that leaves the payment resolved. It has an event if consumers would see a difference. */
 export function statusChange(
   from: Payment,
   status: Resolved<PaymentStatus>,
@@ -109,10 +114,12 @@ export function statusChange(
 
 export function paymentChange(from: Payment, seen: ProviderPayment): Change<Payment> {
   const { providerId, amount, amountCaptured, currency, captureMethod, customer, description, receiptEmail } = seen;
+  const facts = { providerId, amount, amountCaptured, currency, captureMethod, customer, description, receiptEmail };
   const ending = seen.status === 'canceled' ? from.ending : undefined;
   const isNewlyPaid = seen.status === 'succeeded' && from.status !== 'succeeded';
   return statusChange(from, ending ?? seen.status, {
-    ...{ providerId, amount, amountCaptured, currency, captureMethod, customer, description, receiptEmail, ending },
+    ...facts,
+    ending,
     metadata: withoutLabels(seen.metadata),
     ...(from.isRedacted && NO_PERSONAL_DATA),
     paymentMethod: seen.paymentMethod ?? from.paymentMethod,

@@ -132,8 +132,16 @@ export interface Refund extends RecordBase, RefundFacts {
   readonly kind: 'refund';
   readonly currency: string;
   readonly paymentReference: string | null;
-  /** While it is `unresolved`: when it was first sent, and with which amount. Without one, the provider refunds the rest. */
-  readonly send?: { readonly atMs: number; readonly amount?: number };
+  /** Present exactly while it is `unresolved`. */
+  readonly send?: RefundSend;
+}
+
+export interface RefundSend {
+  readonly paymentProviderId: string;
+  /** When it was first sent. */
+  readonly atMs: number;
+  /** Without it, the provider refunds what is left. */
+  readonly amount?: number;
 }
 
 /** When the requests went out, and a hash of the secret that they used, if that is known. */

@@ -42,8 +42,11 @@ export const toPaymentOrder = (request: PaymentRequest, deploymentId: string, ad
   metadata: withLabels(request.metadata, deploymentId, address, request.reference),
 });
 
-export const draftOf = ({ amount, currency, captureMethod, reference, ...order }: PaymentOrder) => ({
-  ...{ amount, currency, captureMethod, reference },
+export const draftOf = (order: PaymentOrder) => ({
+  amount: order.amount,
+  currency: order.currency,
+  captureMethod: order.captureMethod,
+  reference: order.reference,
   paymentMethod: order.paymentMethod ?? null,
   customer: order.customer ?? null,
   description: order.description ?? null,

@@ -5,7 +5,7 @@ import { invalid } from '../domain/provider-objects.js';
 import type { CaptureRequest } from '../domain/requests.js';
 import { carryOut, type Outcome, type Plan, recorded, rejected, withoutWrites } from './plan.js';
 import { finishEnding, planPayment, refresh } from './record-payment.js';
-import { type Attempt, fetchExisting, mayHaveOldSend, type Services } from './services.js';
+import { type Attempt, fetchExisting, isOldKey, type Services } from './services.js';
 
 /** Takes the money of an authorized payment. The capture labels the intent with its operation, so it belongs to one key. */
 export async function capturePayment(
@@ -68,7 +68,8 @@ async function outcomeOf(
   const captureId = isUnrecorded
     ? labelledCapture(await fetchExisting(services, 'payment', providerId))
     : payment.captureId;
-  const isOurs = captureId ? captureId === attempt.operationId : mayHaveOldSend(attempt) && amountCaptured === amount;
+  const mayBeOld = isOldKey(attempt) && attempt.mayHaveRun && amountCaptured === amount;
+  const isOurs = captureId ? captureId === attempt.operationId : mayBeOld;
   if (isOurs && (status === 'succeeded' || status === 'processing')) return recorded(payment);
   const detail =
     status === 'succeeded'

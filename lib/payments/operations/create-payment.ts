@@ -8,14 +8,12 @@ import type { Validated } from '../domain/validation.js';
 import { adoptOldKey, refuseUnlessSent, resendOldRequest, withOldReference } from './earlier-releases.js';
 import { type Outcome, type Plan, recorded, rejected, tryWrites, withoutWrites } from './plan.js';
 import { finishEnding, hasTakenNothing, markEnding, planChange, planPayment, save } from './record-payment.js';
-import { type Attempt, fetchExisting, type Services } from './services.js';
+import { type Attempt, fetchExisting, isOldKey, type Services, sendDeadlineOf } from './services.js';
 import { liveHolderOf, settleNow } from './settle-payment.js';
 
 // A payment has one intent, whose id is stored before it can be confirmed. An intent charges at most once, and never
 // after it is canceled. So however often these steps are repeated, or interrupted, the payment charges at most once.
 
-/** Kept back from a call to the provider, to save how it ended. */
-const SAVE_RESERVE_MS = 400;
 /** The payment code's deadline comes a little before its attempt ends, and a retry needs a moment after that. */
 const ATTEMPT_MARGIN_MS = 3000;
 
@@ -61,28 +59,27 @@ async function resume(run: Run, payment: Payment | undefined): Promise<PaymentPl
   if (!intent.isUnconfirmed) return conclude(run, payment, intent);
   const kept = changeOf(payment, { abandonedAtMs: Date.now() + ABANDONED_AFTER_MS });
   const isKept = await tryWrites(services, services.table.writesOf(kept));
-  return isKept ? confirm(run, kept.record, intent.providerId, false) : restart(run);
+  return isKept ? confirm(run, kept.record, intent.providerId, 'again') : restart(run);
 }
 
 const restart = async (run: Run) =>
   resume(run, await run.services.table.getPayment(run.address, run.services.deadline));
 
-/** Step 1. An order that has a live payment costs no call to the provider. */
+/** Step 1: check the reference. An order that has a live payment costs no call to the provider. */
 async function begin(run: Run): Promise<PaymentPlan> {
   const { services, attempt, address, order } = run;
   const paymentId = await liveHolderOf(services, address, order.reference);
   if (paymentId) return withoutWrites({ kind: 'referenceInUse', paymentId });
-  if (attempt.format < 3) return resume(run, await adoptOldKey(services, attempt, address.tenant, draftOf(order)));
+  if (isOldKey(attempt)) return resume(run, await adoptOldKey(services, attempt, address.tenant, draftOf(order)));
   return createIntent(run, newPayment(address, draftOf(order), services.table.mode === 'live'));
 }
 
-/** Steps 2 and 3. The intent has no payment method, so one that loses the race to be stored can never charge. */
+/** Step 2: create the intent, and store its id. It has no payment method, so one that is not stored can never charge. */
 async function createIntent(run: Run, payment: Payment): Promise<PaymentPlan> {
   const { services, attempt, order } = run;
   const provider = await services.provider().catch((error) => giveUpForNow(run, payment, error));
-  const deadline = services.deadline.minus(SAVE_RESERVE_MS);
   const key = `${payment.id}-create-${attempt.attempt}`;
-  const created = await provider.create(order, key, deadline);
+  const created = await provider.create(order, key, sendDeadlineOf(services));
   switch (created.kind) {
     case 'done': {
       const { providerId } = created.object;
@@ -92,7 +89,7 @@ async function createIntent(run: Run, payment: Payment): Promise<PaymentPlan> {
         changeOf(payment, { providerId, abandonedAtMs: Date.now() + attemptMs }),
       );
       const isStored = await tryWrites(services, [...writes, ...services.deployment.writesToNote()]);
-      return isStored ? confirm(run, result, providerId, true) : restart(run);
+      return isStored ? confirm(run, result, providerId, 'first') : restart(run);
     }
     case 'rejected':
       // After an earlier attempt, only a record can keep that one from storing its intent after all.
@@ -103,19 +100,19 @@ async function createIntent(run: Run, payment: Payment): Promise<PaymentPlan> {
   }
 }
 
-/** Step 4. `isFirst` means that this attempt stored the intent's id, so nobody has confirmed it before. */
-async function confirm(run: Run, payment: Payment, providerId: string, isFirst: boolean): Promise<PaymentPlan> {
+/** Step 3: confirm it. Only the attempt that stored the intent's id knows that its confirm is the first. */
+async function confirm(run: Run, payment: Payment, providerId: string, turn: 'first' | 'again'): Promise<PaymentPlan> {
   const { services, attempt, order } = run;
   const { spentKeys = 0 } = payment;
   const key = `${payment.id}-confirm-${spentKeys + 1}`;
   const provider = await services.provider();
-  const confirmed = await provider.confirm(providerId, order, key, services.deadline.minus(SAVE_RESERVE_MS));
+  const confirmed = await provider.confirm(providerId, order, key, sendDeadlineOf(services));
   switch (confirmed.kind) {
     case 'done':
       return conclude(run, payment, confirmed.object);
     case 'rejected': {
       const { rejection, object, covers } = confirmed;
-      if (isFirst && covers !== 'send') return fail(run, payment, rejection, object);
+      if (turn === 'first' && covers !== 'send') return fail(run, payment, rejection, object);
       return conclude(run, payment, await fetchExisting(services, 'payment', providerId), rejection);
     }
     case 'failed': {
@@ -129,7 +126,7 @@ async function confirm(run: Run, payment: Payment, providerId: string, isFirst: 
   }
 }
 
-/** Step 5. Another confirm may still be on its way, so a decline is final only once the intent is canceled. */
+/** Step 4: record the result. Another confirm may still be on its way, so a decline is final only once the intent is canceled. */
 async function conclude(
   run: Run,
   payment: Payment,

@@ -1,8 +1,8 @@
 import { faultOfUnit } from '../domain/amounts.js';
 import { changeOf, newRefund } from '../domain/changes.js';
 import { withLabels, withoutLabels } from '../domain/labels.js';
-import { type Address, isLiveRefund, type Refund, refundIdOf } from '../domain/model.js';
-import { invalid, type Rejection } from '../domain/provider-objects.js';
+import { type Address, isLiveRefund, type Refund, type RefundSend, refundIdOf } from '../domain/model.js';
+import { invalid } from '../domain/provider-objects.js';
 import type { RefundRequest } from '../domain/requests.js';
 import type { Validated } from '../domain/validation.js';
 import { ProviderError, RESEND_WINDOW_MS } from '../providers/provider.js';
@@ -18,11 +18,12 @@ import {
   refundIn,
   rereadRefunded,
 } from './record-refund.js';
-import { type Attempt, mayHaveOldSend, type Services } from './services.js';
+import { type Attempt, isOldKey, type Services, sendDeadlineOf } from './services.js';
 
 // A refund has no second phase. So it is recorded before it is sent, and is sent again only where that cannot make two.
 
-const SAVE_RESERVE_MS = 400;
+const NOT_PAID = invalid('This payment has taken no money. To release an authorization, cancel it.');
+const NOT_MADE = invalid('This refund was not made. To refund, send a new request with a new key.');
 
 type RefundPlan = Plan<Outcome<Refund>>;
 
@@ -46,99 +47,100 @@ export async function createRefund(
   const stored = await readRefunded(services, address);
   if (!stored) return withoutWrites({ kind: 'notFound' });
   const own = refundIn(stored, address);
-  const isInDoubt = own ? own.status === 'unresolved' && attempt.mayHaveRun : mayHaveOldSend(attempt);
-  const known = isInDoubt ? await recordRefundsOf(services, address) : stored;
-  if (validated.kind === 'valid')
-    return resume({ services, attempt, address, request: validated.request, isInDoubt }, known, isInDoubt);
-  // A release with looser validation may have sent what this one refuses.
-  return refundIn(known, address) ? respond(address, withoutWrites(known)) : rejected(validated.rejection);
+  const isInDoubt = attempt.mayHaveRun && (own ? own.status === 'unresolved' : isOldKey(attempt));
+  // Before we refuse an amount: a refund in its way may have failed without our knowing.
+  const seemsTooMuch =
+    !own && validated.kind === 'valid' && stored.refunds.length > 0 && !fits(stored, validated.request);
+  const known = isInDoubt || seemsTooMuch ? await recordRefundsOf(services, address) : stored;
+  if (validated.kind === 'invalid') {
+    // A release with looser validation may have sent what this one refuses.
+    return refundIn(known, address) ? respond(address, withoutWrites(known)) : rejected(validated.rejection);
+  }
+  return resume({ services, attempt, address, request: validated.request, isInDoubt }, known);
 }
 
-/** `isListed` means that `known` has just been compared with the provider's list. */
-async function resume(run: Run, known: Refunded, isListed: boolean): Promise<RefundPlan> {
-  const { services, address, request, isInDoubt } = run;
-  const own = refundIn(known, address);
-  if (own?.status === 'unresolved') return send(run, known, own);
-  if (own) return respond(address, withoutWrites(known));
-  const restart = async () => resume(run, await rereadRefunded(services, address), isListed);
-  if ((await refresh(services, known.payment)) !== known.payment) return restart();
+/** Takes the next step that the record calls for. */
+async function resume(run: Run, known: Refunded): Promise<RefundPlan> {
+  const own = refundIn(known, run.address);
+  if (!own) return reserve(run, known);
+  return own.send ? send(run, known, own, own.send) : respond(run.address, withoutWrites(known));
+}
 
+const leftOf = ({ payment, refunds }: Refunded): number =>
+  refunds.filter(isLiveRefund).reduce((left, { amount }) => left - amount, payment.amountCaptured);
+
+const fits = (known: Refunded, { amount = 1 }: RefundRequest): boolean => amount <= leftOf(known);
+
+/** Records the refund as `unresolved`, which takes its reference and its amount. */
+async function reserve(run: Run, known: Refunded): Promise<RefundPlan> {
+  const { services, attempt, address, request, isInDoubt } = run;
   const { payment, refunds } = known;
-  const fault = payment.status === 'succeeded' ? faultOfUnit(request, payment.currency) : NOT_PAID;
-  if (fault) return rejected(invalid(fault));
-  const live = refunds.filter(isLiveRefund);
-  const holder = live.find(({ reference }) => reference === request.reference);
-  const left = payment.amountCaptured - live.reduce((sum, { amount }) => sum + amount, 0);
-  const amount = request.amount ?? left;
-  const isTooMuch = amount > left || left <= 0;
-  // A refund in the way may have failed without our knowing.
-  if (!holder && isTooMuch && !isListed && live.length > 0)
-    return resume(run, await recordRefundsOf(services, address), true);
+  const restart = async () => resume(run, await rereadRefunded(services, address));
+  if ((await refresh(services, payment)) !== payment) return restart();
+  if (payment.status !== 'succeeded' || !payment.providerId) return rejected(NOT_PAID);
+  const unitFault = faultOfUnit(request, payment.currency);
+  if (unitFault) return rejected(invalid(unitFault));
+  const holder =
+    request.reference && refunds.filter(isLiveRefund).find(({ reference }) => reference === request.reference);
   if (holder) return withoutWrites({ kind: 'referenceInUse', paymentId: payment.id, refundId: holder.id });
-  if (isTooMuch) return rejected(tooMuch(known, left));
+  if (!fits(known, request)) {
+    const held = payment.unresolvedRefunds > 0 ? ', after the refunds that are still unresolved' : '';
+    return rejected({ code: 'refund_exceeds_payment', detail: `amount: ${leftOf(known)} is left to refund${held}.` });
+  }
 
-  // The provider knows best what is left, but not what an unresolved refund may yet take.
-  const sentAmount = payment.unresolvedRefunds > 0 && !isInDoubt ? amount : request.amount;
+  const amount = request.amount ?? leftOf(known);
   const refund = newRefund(payment, address.id, {
     amount,
     reason: request.reason ?? null,
     reference: request.reference ?? null,
-    metadata: withoutLabels(labelsOf(run)),
-    send: { atMs: isInDoubt ? run.attempt.startedAtMs : Date.now(), amount: sentAmount },
+    metadata: withoutLabels(metadataOf(run)),
+    send: {
+      paymentProviderId: payment.providerId,
+      atMs: isInDoubt ? attempt.startedAtMs : Date.now(),
+      // The provider knows best what is left, but not what an unresolved refund may yet take.
+      amount: payment.unresolvedRefunds > 0 ? amount : request.amount,
+    },
   });
   const { result, writes } = planRefundChanges(services, known, [changeOf(refund, {})]);
-  if (await tryWrites(services, writes)) return resume(run, result, isListed);
-  await services.deadline.backOff(3);
+  if (await tryWrites(services, writes)) return resume(run, result);
+  await services.deadline.backOff(refunds.length);
   return restart();
 }
 
-const NOT_PAID =
-  'This payment has taken no money, so there is nothing to refund. To release an authorization, cancel it.';
-
-function tooMuch({ payment }: Refunded, left: number): Rejection {
-  const held = payment.unresolvedRefunds > 0 ? ' That counts the refunds that are still unresolved.' : '';
-  return { code: 'refund_exceeds_payment', detail: `amount: ${Math.max(0, left)} is left to refund.${held}` };
-}
-
-const labelsOf = ({ services, address, request }: Run) =>
+const metadataOf = ({ services, address, request }: Run) =>
   withLabels(request.metadata, services.deployment.id, address, request.reference);
 
-async function send(run: Run, known: Refunded, own: Refund): Promise<RefundPlan> {
+async function send(
+  run: Run,
+  known: Refunded,
+  own: Refund,
+  { paymentProviderId, atMs, amount }: RefundSend,
+): Promise<RefundPlan> {
   const { services, attempt, address, isInDoubt } = run;
-  const { spentKeys = 0, send: { atMs = 0, amount = undefined } = {} } = own;
-  const isKeyRemembered = spentKeys === 0 && (!isInDoubt || Date.now() < atMs + RESEND_WINDOW_MS);
-  if (!isKeyRemembered && !cannotBeMadeTwice(known, amount)) throw cannotSay(own);
+  const { spentKeys = 0 } = own;
+  const keyGuardsAllSends = spentKeys === 0 && (!isInDoubt || Date.now() < atMs + RESEND_WINDOW_MS);
+  if (!keyGuardsAllSends && !cannotBeMadeTwice(known, amount)) throw cannotSay(own);
 
-  const order = {
-    paymentProviderId: known.payment.providerId ?? '',
-    amount,
-    reason: own.reason ?? undefined,
-    metadata: labelsOf(run),
-  };
+  const order = { paymentProviderId, amount, reason: own.reason ?? undefined, metadata: metadataOf(run) };
   const key = spentKeys === 0 ? own.id : `${own.id}-${spentKeys + 1}`;
-  const sent = await (await services.provider()).refund(order, key, services.deadline.minus(SAVE_RESERVE_MS));
+  const sent = await (await services.provider()).refund(order, key, sendDeadlineOf(services));
   switch (sent.kind) {
     case 'done':
       return respond(address, await planRefund(services, address, sent.object, known));
     case 'rejected': {
       const { rejection, covers } = sent;
-      const isOnlySend = isKeyRemembered && (covers === 'key' || (covers === 'call' && !isInDoubt));
-      const latest = isOnlySend ? known : await recordRefundsOf(services, address);
-      // A "no" under one key does not stop the provider from finishing what it began under another.
-      if (!isKeyRemembered && refundIn(latest, address)?.status === 'unresolved') throw cannotSay(own);
-      return respond(
-        address,
-        await planNotMade(services, address, rejection.providerCode ?? rejection.code, latest),
-        rejection,
-      );
+      const coversAllSends = keyGuardsAllSends && (covers === 'key' || (covers === 'call' && !isInDoubt));
+      if (!coversAllSends) return respond(address, withoutWrites(await recordRefundsOf(services, address)));
+      const plan = await planNotMade(services, address, rejection.providerCode ?? rejection.code, known);
+      return respond(address, plan, rejection);
     }
     case 'failed': {
       if (sent.ran === 'no') attempt.markNoEffect();
       if (!sent.isKeySpent) throw sent.error;
       const { result, writes } = planRefundChanges(services, known, [changeOf(own, { spentKeys: spentKeys + 1 })]);
+      const isSaved = await tryWrites(services, writes);
       // If that was an earlier attempt's failure, played back, this attempt has yet to try.
-      if ((await tryWrites(services, writes)) && sent.ran === 'earlier')
-        return resume({ ...run, isInDoubt: true }, result, true);
+      if (isSaved && sent.ran === 'earlier') return resume(run, result);
       throw sent.error;
     }
   }
@@ -150,8 +152,6 @@ const cannotBeMadeTwice = ({ payment }: Refunded, amount: number | undefined): b
 
 const cannotSay = ({ id }: Refund) =>
   new ProviderError('indeterminate', `The provider does not show ${id}, and may still make it.`);
-
-const NOT_MADE = invalid('This refund was not made, and never will be. To refund, send a new request with a new key.');
 
 function respond(address: Address, { result, writes, again }: Plan<Refunded>, rejection = NOT_MADE): RefundPlan {
   const record = refundIn(result, address);

@@ -12,7 +12,7 @@ import { carryOut, tryWrites } from './plan.js';
 import { Recorder } from './record.js';
 import { planChange, planPayment, save } from './record-payment.js';
 import { recordRefundsOf } from './record-refund.js';
-import { type Attempt, fetchExisting, type Services } from './services.js';
+import { type Attempt, fetchExisting, isOldKey, type Services } from './services.js';
 
 // Releases 0.1 and 0.2 created and confirmed in one call, and stored no intent before it. What they left unfinished is a
 // key, a claim on a reference or a log of sends. Each becomes an `unresolved` payment with an `oldSend`, which gets no
@@ -132,7 +132,7 @@ export async function refuseUnlessSent(
   key: OldKey,
   address: Address,
 ): Promise<Payment | undefined> {
-  const oldSend = key.format < 3 ? sendOfKey(key) : undefined;
+  const oldSend = isOldKey(key) ? sendOfKey(key) : undefined;
   // Such a key never gets a record, so it is not sent again, however often it is retried.
   const intent = oldSend && (await search(services, address, { ...oldSend, toMs: oldSend.fromMs + LONGEST_SEND_MS }));
   if (intent) await new Recorder(services).record(intent);
@@ -158,8 +158,12 @@ async function search(services: Services, { id }: Address, oldSend: OldSend): Pr
   return undefined;
 }
 
-const isSameAccount = async ({ deployment, provider, deadline }: Services, { credential }: OldSend) =>
-  !credential || deployment.isSameAccount(credential, await provider(), deadline);
+async function isSameAccount(services: Services, { credential }: OldSend): Promise<boolean> {
+  const provider = await services.provider();
+  if (!credential || credential === provider.credential) return true;
+  const witnessId = await services.deployment.witnessOf(credential, services.deadline);
+  return Boolean(witnessId && (await provider.get('payment', witnessId, services.deadline)));
+}
 
 /** Release 0.1 knew no references, and its webhook may have recorded a payment that release 0.2 sent with one. */
 export async function withOldReference(

@@ -114,8 +114,9 @@ export async function planChange(services: Services, change: Change<Payment>): P
 
   const holderId = previous?.status === 'unresolved' ? paymentId : await references.holderOf(tenant, reference);
   const pointer = references.pointer(record, reference);
-  if (!isLive(record))
+  if (!isLive(record)) {
     return holderId === paymentId ? withWrites(pointer, references.release(record, reference)) : withWrites(pointer);
+  }
   if (!holderId || holderId === paymentId) return withWrites(references.claim(record, reference));
 
   // It takes money after its order has moved on. Or our news is old, and then these writes will fail.

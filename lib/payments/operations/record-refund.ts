@@ -116,8 +116,9 @@ function recordFor(services: Services, before: Refunded, address: Address, seen:
   if (named?.status === 'unresolved') return named;
 
   // Its request was settled without it, by another refund or by an operator. Money that moved is recorded all the same.
-  if (named && !isFinal(seen))
+  if (named && !isFinal(seen)) {
     services.onDuplicate({ id: named.id, providerId: named.providerId, duplicateProviderId: seen.providerId });
+  }
   const id = named ? outsideRefundId(seen.providerId, seen.createdAtMs) : address.id;
   const reference = named ? null : labelledReference(seen);
   return newRefund(before.payment, id, { amount: seen.amount, reference, metadata: withoutLabels(seen.metadata) });

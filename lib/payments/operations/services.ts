@@ -35,9 +35,11 @@ export interface Attempt {
   markNoEffect(): void;
 }
 
-/** Whether an earlier release began the key's operation, and may have sent something for it. */
-export const mayHaveOldSend = ({ format, mayHaveRun }: Pick<Attempt, 'format' | 'mayHaveRun'>): boolean =>
-  format < 3 && mayHaveRun;
+/** Whether an earlier release began the key's operation. */
+export const isOldKey = ({ format }: Pick<Attempt, 'format'>): boolean => format < 3;
+
+/** Keeps a moment back from a call to the provider, to save how it ended. */
+export const sendDeadlineOf = ({ deadline }: Services): Deadline => deadline.minus(400);
 
 /** An object that the provider must have, because we have seen it there. */
 export async function fetchExisting<Read extends Kind>(

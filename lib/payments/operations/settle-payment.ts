@@ -40,9 +40,10 @@ export async function liveHolderOf(
   if (!reference || !claim?.paymentId || claim.paymentId === own.id) return undefined;
   const address = { tenant: own.tenant, paymentId: claim.paymentId, id: claim.paymentId };
   const stored = (await table.getPayment(address, deadline)) ?? (await adoptOldPayment(services, address, claim));
+  if (!stored) return address.id;
   try {
-    if (!stored || isLive(await settleIfAbandoned(services, await withOldReference(services, stored, reference))))
-      return address.id;
+    const holder = await settleIfAbandoned(services, await withOldReference(services, stored, reference));
+    if (isLive(holder)) return address.id;
   } catch (error) {
     // While the provider cannot say what the holder did, the holder may have taken money.
     if (isProviderError(error)) return address.id;

@@ -38,7 +38,7 @@ export async function decideNotMade(services: Services, record: MoneyRecord): Pr
   if (record.kind === 'refund') {
     const known = await recordRefundsOf(services, record);
     // Another account's list would be empty too.
-    await fetchExisting(services, 'payment', known.payment.providerId ?? '');
+    if (record.send) await fetchExisting(services, 'payment', record.send.paymentProviderId);
     const { result } = await carryOut(services, await planNotMade(services, record, 'not_made', known));
     return refundIn(result, record) ?? record;
   }

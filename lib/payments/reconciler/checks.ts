@@ -53,12 +53,10 @@ async function check(run: Run, record: MoneyRecord): Promise<void> {
 }
 
 async function bringUpToDate(services: Services, record: MoneyRecord): Promise<Recorded> {
+  if (!record.providerId) return 'unchanged';
   switch (record.kind) {
     case 'refund':
-      return new Recorder(services).recordRefundAt(
-        record,
-        await fetchExisting(services, 'refund', record.providerId ?? ''),
-      );
+      return new Recorder(services).recordRefundAt(record, await fetchExisting(services, 'refund', record.providerId));
     case 'payment':
       return (await withDisputesChecked(services, await refresh(services, record))).version > record.version
         ? 'changed'

@@ -2,7 +2,7 @@ import { followOldLog } from '../operations/earlier-releases.js';
 import type { Services } from '../operations/services.js';
 import { checkDue } from './checks.js';
 import { type Report, Run } from './run.js';
-import { scan, scanOldPayments } from './scans.js';
+import { scanAll, scanOldPayments } from './scans.js';
 import { settleDue } from './settle.js';
 
 export type OnObjectFailure = (id: string, error: unknown) => void;
@@ -12,21 +12,16 @@ const LONGEST_SETTLE_MS = 55_000;
 
 /**
  * Records whatever the provider did for this deployment and our table does not show. It never moves money.
- * Each shard is an invocation of its own, so that no one process limits how much can be reconciled.
+ * Each shard's checks are an invocation of their own, so that no one process limits how many there can be.
  */
 export function reconcile(services: Services, shard: number, onObjectFailure: OnObjectFailure): Promise<Report> {
   const run = new Run(services, onObjectFailure);
   const work = async () => {
     // It reads the deployment's history anew, which tells the scans whose objects are ours.
     await services.deployment.remember(services.deadline);
-    // Anyone can make a refund or a dispute. But every intent that can charge has a record, so those are read by id.
-    const jobs = [
-      scan(run, shard, 'refund'),
-      scan(run, shard, 'dispute'),
-      checkDue(run, shard),
-      scanOldPayments(run, shard),
-    ];
-    await run.all(shard === 0 ? [...jobs, followOldLogs(run)] : jobs);
+    const once =
+      shard === 0 ? [scanAll(run, 'refund'), scanAll(run, 'dispute'), scanOldPayments(run), followOldLogs(run)] : [];
+    await run.all([checkDue(run, shard), ...once]);
   };
   return run.all([work()]);
 }
@@ -39,7 +34,7 @@ export function settle(services: Services, onObjectFailure: OnObjectFailure): Pr
 
 async function followOldLogs(run: Run): Promise<void> {
   const { table, deadline } = run.services;
-  for await (const logs of table.due('sends', 2 ** 48 - 1, deadline)) {
+  for await (const logs of table.due('sends', Date.now(), deadline)) {
     for (const log of logs) await run.tryObject(log.id, () => followOldLog(run.services, log));
   }
 }

@@ -73,8 +73,9 @@ export class Run {
 }
 
 function isOutage(error: unknown): boolean {
-  if (isProviderError(error))
+  if (isProviderError(error)) {
     return error.reason === 'unavailable' || (error.reason === 'credentials' && !error.providerId);
+  }
   // The AWS SDK puts `$metadata` on every error of a call, a refused connection's too.
   return (
     error instanceof Error &&

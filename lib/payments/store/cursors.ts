@@ -2,57 +2,47 @@ import { DescribeTableCommand } from '@aws-sdk/client-dynamodb';
 import type { Deadline } from '../../shared/deadline.js';
 import type { PaymentsTable } from './payments-table.js';
 
-/** The part of a list that is still to be read, with both ends. Lists run newest first, and go on below `after`. */
-export interface Slice {
-  readonly fromMs: number;
-  readonly toMs: number;
-  readonly after?: string;
-}
-
-/** How far a scan has come: all of its shard's time before `doneUntilMs`, and perhaps part of the next window. */
+/** How far a scan has come. */
 export interface Cursor {
+  /** It has read everything that was made before this. */
   readonly doneUntilMs: number;
-  readonly window?: { readonly toMs: number; readonly unfinished: readonly Slice[] };
+  /** It is reading on to `toMs`. Lists run newest first, and it goes on below the object `after`. */
+  readonly page?: { readonly toMs: number; readonly after: string };
 }
-
-/** Each number of shards splits time its own way, and each account has its own lists. So each has its own cursors. */
-export interface CursorKey {
-  readonly scan: string;
-  readonly shards: number;
-  readonly shard: number;
-  /** Names a secret of the account that was read. Format 1 did not record that. */
-  readonly credential?: string;
-}
-
-export type SavedCursor = CursorKey & { readonly cursor: Cursor };
 
 export const reconcilerPartitionOf = ({ mode }: PaymentsTable): string => `reconciler#${mode}`;
 
-export async function getCursors(table: PaymentsTable, scan: string, deadline: Deadline): Promise<SavedCursor[]> {
-  const items = await table.getPartition(reconcilerPartitionOf(table), `cursor#${scan}#`, deadline);
-  return items.map(({ sk, cursor }) => {
-    const [, , shards, shard, credential] = String(sk).split('#');
-    return { scan, shards: Number(shards), shard: Number(shard), credential, cursor };
-  });
+// Each secret has its own cursor, because it may be another account's. Earlier releases also had one for each shard.
+const keyOf = (table: PaymentsTable, scan: string, credential: string) => ({
+  pk: reconcilerPartitionOf(table),
+  sk: `cursor#${scan}#1#0#${credential}`,
+});
+
+export async function getCursor(
+  table: PaymentsTable,
+  scan: string,
+  credential: string,
+  deadline: Deadline,
+): Promise<Cursor | undefined> {
+  return (await table.getItem(keyOf(table, scan, credential), deadline))?.cursor;
 }
 
 /** Unconditional: any cursor ever saved is true, so two runs at once can only repeat work. */
-export async function putCursor(table: PaymentsTable, saved: Required<SavedCursor>, deadline: Deadline): Promise<void> {
-  const { scan, shards, shard, credential, cursor } = saved;
-  const sk = ['cursor', scan, shards, shard, credential].join('#');
-  await table.database.write([table.put({ pk: reconcilerPartitionOf(table), sk, cursor })], deadline);
+export async function putCursor(
+  table: PaymentsTable,
+  scan: string,
+  credential: string,
+  cursor: Cursor,
+  deadline: Deadline,
+): Promise<void> {
+  await table.database.write([table.put({ ...keyOf(table, scan, credential), cursor })], deadline);
 }
 
-/** The latest time before which some whole team of shards has read everything, if any has run. */
-export function doneUntilMsOf(cursors: readonly SavedCursor[]): number | undefined {
-  const doneOfShard = (shards: number, shard: number) =>
-    Math.max(
-      ...cursors.flatMap((saved) => (saved.shards === shards && saved.shard === shard ? saved.cursor.doneUntilMs : [])),
-    );
-  const doneOfTeam = (shards: number) =>
-    Math.min(...Array.from({ length: shards }, (_, shard) => doneOfShard(shards, shard)));
-  const doneUntilMs = Math.max(...[...new Set(cursors.map(({ shards }) => shards))].map(doneOfTeam));
-  return Number.isFinite(doneUntilMs) ? doneUntilMs : undefined;
+/** How far the scan's slowest and its furthest cursor have come, if it has ever run. */
+export async function progressOf(table: PaymentsTable, scan: string, deadline: Deadline) {
+  const items = await table.getPartition(reconcilerPartitionOf(table), `cursor#${scan}#`, deadline);
+  const times: number[] = items.map(({ cursor }) => cursor.doneUntilMs);
+  return times.length > 0 ? { slowestMs: Math.min(...times), furthestMs: Math.max(...times) } : undefined;
 }
 
 /** No request can have reached the provider before this. */
@@ -62,3 +52,7 @@ export async function tableCreatedAtMs({ database, tableName }: PaymentsTable, d
   );
   return Table?.CreationDateTime?.getTime() ?? Date.now();
 }
+
+// Until `ops status` uses `progressOf`.
+export const getCursors = progressOf;
+export const doneUntilMsOf = (progress: { furthestMs: number } | undefined) => progress?.furthestMs;

@@ -1,6 +1,5 @@
 import type { Write } from '../../shared/database.js';
 import type { Deadline } from '../../shared/deadline.js';
-import type { ProviderReads } from '../providers/provider.js';
 import { membersOf } from './items.js';
 import type { PaymentsTable } from './payments-table.js';
 
@@ -13,17 +12,13 @@ interface Note {
   readonly deploymentId: string;
   readonly shards: number;
   readonly credential?: string;
-  /** A payment that `credential` could read. Only a secret of the same account can read it. */
   readonly witnessId?: string;
 }
-
-export type Witness = Required<Pick<Note, 'credential' | 'witnessId'>>;
 
 /** What the table remembers of earlier settings, so that a deploy that forgets one loses nothing. One per process. */
 export class Deployment {
   private history: { readonly notes: readonly Note[]; readonly readAtMs: number } | undefined;
   private hasNotedSettings = false;
-  private readonly isSameAccountByPair = new Map<string, boolean>();
 
   constructor(
     private readonly table: PaymentsTable,
@@ -40,41 +35,24 @@ export class Deployment {
     return (await this.notes(deadline)).reduce((most, { shards }) => Math.max(most, shards), this.table.shards);
   }
 
-  /** Whether the provider's secret is known to be of the same account as the one that `credential` names. */
-  async isSameAccount(credential: string, provider: ProviderReads, deadline: Deadline): Promise<boolean> {
-    if (credential === provider.credential) return true;
-    const pair = `${credential} ${provider.credential}`;
-    if (!this.isSameAccountByPair.has(pair)) {
-      const witnessId = (await this.read(deadline)).find((note) => note.credential === credential)?.witnessId;
-      if (witnessId) this.isSameAccountByPair.set(pair, Boolean(await provider.get('payment', witnessId, deadline)));
-    }
-    return this.isSameAccountByPair.get(pair) ?? false;
+  /** A payment that release 0.2 made with this secret. Only a secret of the same account can read it. */
+  async witnessOf(credential: string, deadline: Deadline): Promise<string | undefined> {
+    return (await this.notes(deadline)).find((note) => note.credential === credential)?.witnessId;
   }
 
   /** Stores the present settings, and a number of shards that old records show, unless they are known already. */
   async remember(deadline: Deadline, shards = this.table.shards): Promise<void> {
     const notes = await this.read(deadline);
     if (notes.some((note) => note.deploymentId === this.id && note.shards >= shards)) return;
-    await this.table.database.write([this.toWrite({ deploymentId: this.id, shards }, 0)], deadline);
+    await this.table.database.write([this.toWrite(shards, 0)], deadline);
     this.history = undefined;
-  }
-
-  /** Stores a witness for its secret, unless that secret has one. */
-  async rememberWitness(witness: Witness, deadline: Deadline): Promise<void> {
-    if ((await this.notes(deadline)).some(({ credential }) => credential === witness.credential)) return;
-    this.history = undefined;
-    await this.table.database.write([this.toWrite({ ...this.settings, ...witness }, 0)], deadline);
   }
 
   /** The note to add to this process's first payment, where it costs no call. The reconciler makes up for a lost one. */
   writesToNote(): Write[] {
     if (this.hasNotedSettings) return [];
     this.hasNotedSettings = true;
-    return [this.toWrite(this.settings, Math.floor(Math.random() * COPIES))];
-  }
-
-  private get settings(): Note {
-    return { deploymentId: this.id, shards: this.table.shards };
+    return [this.toWrite(this.table.shards, Math.floor(Math.random() * COPIES))];
   }
 
   private async notes(deadline: Deadline): Promise<readonly Note[]> {
@@ -88,9 +66,13 @@ export class Deployment {
     return notes;
   }
 
-  private toWrite(note: Note, copy: number): Write {
-    const sk = ['note', note.deploymentId, note.shards, note.credential, copy].join('#');
-    return this.table.put({ pk: this.partition, sk, ...note });
+  private toWrite(shards: number, copy: number): Write {
+    return this.table.put({
+      pk: this.partition,
+      sk: `note#${this.id}#${shards}##${copy}`,
+      deploymentId: this.id,
+      shards,
+    });
   }
 
   private get partition(): string {

@@ -48,8 +48,9 @@ export const ifVersionIs = (version: number | undefined): Condition =>
 function ifUnchanged(previous: MoneyRecord | undefined): Condition {
   if (!previous) return ifVersionIs(undefined);
   const { revision, version } = previous;
-  if (revision)
+  if (revision) {
     return { ConditionExpression: 'revision = :revision', ExpressionAttributeValues: { ':revision': revision } };
+  }
   return { ...ifVersionIs(version), ConditionExpression: 'version = :version AND attribute_not_exists(revision)' };
 }
 

@@ -111,8 +111,9 @@ function toEntry({ object: json, laterStatus }: Item): Entry {
   const stored = JSON.parse(json);
   const hasSettled = laterStatus && Date.now() - stored.createdAtMs >= SANDBOX_SETTLES_AFTER_MS;
   const entry = hasSettled ? { ...stored, status: reached(laterStatus, stored) } : stored;
-  if (entry.kind === 'refund' && entry.status === 'failed')
+  if (entry.kind === 'refund' && entry.status === 'failed') {
     return { ...entry, failureReason: 'expired_or_canceled_card' };
+  }
   if (entry.kind !== 'payment') return entry;
   const amountCaptured = entry.status === 'succeeded' ? entry.amountCaptured || entry.amount : 0;
   return { captureMethod: 'automatic', receiptEmail: null, ...entry, amountCaptured };

@@ -117,15 +117,17 @@ export class SandboxProvider implements Provider {
         const [payment, refunds] = [entries.find(isOfKind('payment')), entries.filter(isOfKind('refund'))];
         const earlier = refunds.find((refund) => refund.providerId === providerId);
         if (earlier) return { kind: 'done', object: earlier };
-        if (payment?.status !== 'succeeded')
+        if (payment?.status !== 'succeeded') {
           return rejected('This payment has taken no money. To release an authorization, cancel it.');
+        }
         if (entries.filter(isOfKind('dispute')).some(({ status }) => status !== 'won')) {
           return rejected('This payment is disputed, so it cannot be refunded.');
         }
         const left = payment.amountCaptured - refundedTotal(refunds);
         const amount = order.amount ?? left;
-        if (left === 0 || amount > left)
+        if (left === 0 || amount > left) {
           return rejected(`amount: ${left} is left to refund.`, 'refund_exceeds_payment');
+        }
 
         const [status, laterStatus] = SANDBOX_METHODS.get(payment.paymentMethod ?? '')?.refund ?? ['succeeded'];
         const facts = { status, amount, reason: order.reason ?? null, failureReason: null };

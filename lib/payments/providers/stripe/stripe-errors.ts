@@ -49,8 +49,9 @@ export function toFailedSend(failure: StripeFailure, hasLostSend: boolean): Send
     ({ ...failed(ran), error: new ProviderError('indeterminate', summaryOf(failure)), isKeySpent: true }) as const;
 
   // A 424 says that something which Stripe depends on failed, so the request may have run in part.
-  if (statusCode === 500 || statusCode === 424 || (statusCode > 500 && isReplay))
+  if (statusCode === 500 || statusCode === 424 || (statusCode > 500 && isReplay)) {
     return spent(isReplay ? 'earlier' : 'maybe');
+  }
   if (statusCode === 409) return failed('earlier');
   if (failure.rawType === 'idempotency_error') return spent('earlier');
   // This 429 is not the rate limiter's. The request had begun, and may have done a part of its work.

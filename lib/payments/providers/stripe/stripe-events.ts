@@ -51,14 +51,8 @@ function noticeOf({ type = '', created, data, related_object: related, reason }:
   if (!objectKind || !providerId) return { kind: 'irrelevant' };
   const snapshot = object?.status ? snapshotOf(object) : undefined;
   const isSuccess = name === 'payment_intent.succeeded';
-  if (!snapshot)
-    return {
-      kind: 'thin',
-      objectKind,
-      providerId,
-      isSuccess,
-      requestKey: reason?.request?.idempotency_key ?? undefined,
-    };
+  const requestKey = reason?.request?.idempotency_key ?? undefined;
+  if (!snapshot) return { kind: 'thin', objectKind, providerId, isSuccess, requestKey };
   // A snapshot has no ledger entry expanded, so only the event tells when the money moved.
   const atMs = created && created * 1000;
   const times = isSuccess ? { movedAtMs: atMs } : snapshot.kind === 'refund' && { reversedAtMs: atMs };
