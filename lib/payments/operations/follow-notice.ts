@@ -1,4 +1,4 @@
-import { isFinal, PAYMENT_ID } from '../domain/model.js';
+import { isFinal } from '../domain/model.js';
 import type { Kind } from '../domain/provider-objects.js';
 import type { Notice } from '../providers/notice.js';
 import { type Recorded, Recorder } from './record.js';
@@ -34,8 +34,8 @@ async function followThinNotice(services: Services, notice: Notice & { kind: 'th
   const record = objectKind === 'dispute' ? undefined : await recordOf(services, providerId);
   if (record && isFinal(record) && !isSuccess) return 'unchanged';
   if (record?.kind === 'payment') return (await refresh(services, record)) === record ? 'unchanged' : 'changed';
-  // Our intents are recorded before they are confirmed. Earlier releases instead sent the payment's id as the key.
-  if (objectKind === 'payment' && !PAYMENT_ID.test(requestKey)) return 'foreign';
+  // Our intents are recorded before they are confirmed. The index may trail, but then the request's key names our payment.
+  if (objectKind === 'payment' && !/^pay_[0-9a-f]{32}/.test(requestKey)) return 'foreign';
   return syncFromProvider(services, objectKind, providerId);
 }
 

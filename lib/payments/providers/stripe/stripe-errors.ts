@@ -6,7 +6,6 @@ import { declineOf, type PaymentFailure } from './stripe-objects.js';
 /** What we read of the SDK's errors. Any other error has none of these members. */
 export interface StripeFailure extends PaymentFailure {
   readonly name?: string;
-  readonly type?: string;
   readonly rawType?: string;
   readonly statusCode?: number;
   readonly param?: string;

@@ -16,6 +16,7 @@ const PAYMENT_STATUS: Record<string, ProviderPayment['status']> = {
 const REFUND_STATUSES = ['succeeded', 'requires_action', 'failed', 'canceled'] as const;
 
 export interface PaymentFailure {
+  readonly type?: string;
   readonly code?: string;
   readonly decline_code?: string;
   readonly message?: string;
@@ -83,7 +84,10 @@ function nextActionOf({ client_secret: clientSecret, next_action: action }: Stri
 }
 
 export const declineOf = (failure: PaymentFailure | undefined): Decline => ({
-  code: failure?.decline_code ?? failure?.code ?? 'payment_failed',
+  code:
+    failure?.decline_code ??
+    failure?.code ??
+    (failure?.type === 'invalid_request_error' ? 'invalid_request' : 'payment_failed'),
   message: failure?.message ?? 'The payment failed.',
 });
 
