@@ -1,9 +1,11 @@
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { chromium } from 'playwright-core';
-import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach, expect, inject, onTestFinished, test } from 'vitest';
 import { packagePath } from '../../lib/shared/package-files.js';
+import { startTestDatabase } from '../../lib/testing/index.js';
 import { serve } from '../caller/scripted-server.js';
+import { gate } from '../support/library.js';
 import { ORDER } from '../support/runner.js';
 import { eventually, useService } from '../support/service.js';
 
@@ -38,6 +40,7 @@ afterEach(async () => {
 });
 
 const pay = () => page.getByRole('button', { name: 'Pay' }).click();
+const newOrder = () => page.getByRole('button', { name: 'New order' }).click();
 const turnOn = (name) => page.getByLabel(name).check();
 const responses = () => page.locator('#timeline strong').allTextContents();
 const screenshot = (name) =>
@@ -50,7 +53,10 @@ const outcome = () => page.locator('#outcome').textContent();
 async function chargedAmounts() {
   const reference = await page.locator('#reference').textContent();
   const ledger = await service.database.items('idempotent-payments-sandbox');
-  return ledger.filter(({ object }) => object?.includes(reference)).map(({ object }) => JSON.parse(object).amount);
+  return ledger
+    .filter(({ object }) => object?.includes(reference))
+    .map(({ object }) => JSON.parse(object).amountCaptured)
+    .filter(Boolean);
 }
 
 async function expectOneCharge() {
@@ -62,7 +68,9 @@ async function expectOneCharge() {
 async function openOwnRunner() {
   const runner = await service.startRunner();
   await page.goto(runner.url);
-  return Object.assign(runner, { restart: () => service.startRunner({ PORT: new URL(runner.url).port }) });
+  return Object.assign(runner, {
+    restart: (environment) => service.startRunner({ PORT: new URL(runner.url).port, ...environment }),
+  });
 }
 
 /** Returns while the provider has charged and its reply is still on the way. */
@@ -80,8 +88,8 @@ test('three clicks make one charge, and a new order another', async () => {
   await expectOneCharge();
   expect(await summary()).toBe('3 requests, 1 charge');
 
-  await page.getByRole('button', { name: 'New order' }).click();
-  expect(await summary()).toBe('0 requests, 0 charges');
+  await newOrder();
+  await eventually(summary).toBe('0 requests, 0 charges');
   await pay();
   await eventually(responses).toEqual(['201 Created']);
   await expectOneCharge();
@@ -109,23 +117,97 @@ test('a lost reply is replayed, and a changed amount and a lost key are rejected
     '409 reference_in_use',
   ]);
   await expectOneCharge();
+  const [, replay, , refusal] = await page.locator('#timeline li').allTextContents();
+  expect(refusal).toContain(/pay_\w+/.exec(replay)[0]);
   await screenshot('playground');
 });
 
-test('a reload in the middle of a payment keeps the order, and so does another tab', async () => {
-  const key = await page.locator('#key').textContent();
+test('a reload in the middle of a payment keeps the order', async () => {
   await paySlowly();
+  const key = await page.locator('#key').textContent();
   await page.reload();
+  await eventually(outcome).toContain('Press Pay to find out');
   await pay();
   await eventually(responses).toContain('201 Replayed');
   await expectOneCharge();
-
-  page = await page.context().newPage();
-  await page.goto(service.api.url);
-  await eventually(outcome).toBe('Paid.');
-  await pay();
-  await eventually(responses).toEqual(['201 Replayed']);
   expect(await page.locator('#key').textContent()).toBe(key);
+});
+
+test('a second tab follows the first, and cannot hide its order', async () => {
+  const first = page;
+  const request = gate();
+  await first.route('**/payments', (route) => request.pass().then(() => route.continue()));
+  await pay();
+  page = await first.context().newPage();
+  await page.goto(service.api.url);
+  await eventually(outcome).toBe('Paying…');
+  await newOrder();
+  await page.getByRole('alert').waitFor();
+
+  request.open();
+  await eventually(outcome).toBe('Paid.');
+  expect(await responses()).toEqual(['201 Created']);
+  await expectOneCharge();
+  await newOrder();
+  await eventually(() => first.getByRole('status').textContent()).toBe('0 requests, 0 charges');
+});
+
+test('when the tab that is paying closes, another tab says so and can finish', async () => {
+  const first = page;
+  await first.evaluate(() => {
+    globalThis.fetch = () => new Promise(() => {});
+  });
+  await pay();
+  page = await first.context().newPage();
+  await page.goto(service.api.url);
+  await eventually(responses).toEqual(['Waiting…']);
+  await first.close();
+  await eventually(outcome).toContain('Press Pay to find out');
+  await pay();
+  await eventually(responses).toEqual(['No response', '201 Created']);
+  await expectOneCharge();
+});
+
+test('an order whose outcome is unknown stays on screen until it ends', async () => {
+  const runner = await openOwnRunner();
+  await runner.stop();
+  await pay();
+  await eventually(outcome).toContain('Outcome unknown');
+  const reference = await page.locator('#reference').textContent();
+  await newOrder();
+  await page.getByRole('alert').waitFor();
+  await screenshot('not-ended');
+
+  await runner.restart();
+  await eventually(outcome).toBe('Paid.');
+  expect(await page.locator('#reference').textContent()).toBe(reference);
+  await expectOneCharge();
+  await page.getByRole('alert').waitFor({ state: 'hidden' });
+});
+
+test("a page that was opened longer ago than a key's life can pay", async () => {
+  await page.clock.setFixedTime(Date.now() - 3 * 86400_000);
+  await page.reload();
+  await eventually(outcome).toBe('Not paid yet.');
+  await page.clock.setSystemTime(Date.now());
+  await pay();
+  await eventually(responses).toEqual(['201 Created']);
+  await expectOneCharge();
+});
+
+test('on a server with other data, a paid order is gone, with or without a reload', async () => {
+  const runner = await openOwnRunner();
+  await pay();
+  await eventually(outcome).toBe('Paid.');
+  await runner.stop();
+  const empty = await startTestDatabase({ endpoint: inject('dynamoDB') });
+  onTestFinished(() => empty.stop());
+  await runner.restart(empty.environment);
+  for (const look of [() => {}, () => page.reload()]) {
+    await look();
+    await eventually(outcome).toBe('Not paid yet.');
+    expect([await summary(), await responses()]).toEqual(['0 requests, 0 charges', []]);
+  }
 });
 
 test('a suspended server is an unknown outcome and an unreadable ledger, until it goes on', async () => {
@@ -199,16 +281,31 @@ test("it works by keyboard alone, on a phone's width, in the dark, with the resu
 });
 
 test.each([
-  ['Pass', 'succeeded'],
-  ['Fail', 'failed'],
-])("a redirectUrl leads to the sandbox's bank, and %s leads back to the shop", async (button, status) => {
-  const shop = await serve(() => [200]);
-  const returnUrl = `${shop.url}/thanks?order=a%20b`;
-  const { json } = await service.api.pay(button, { ...ORDER, paymentMethod: 'pm_sandbox_redirect', returnUrl });
-  await page.goto(json.nextAction.redirectUrl);
-  expect(await page.getByRole('heading').textContent()).toBe('Confirm 19.99 USD');
-  await screenshot('bank');
-  await page.getByRole('button', { name: button }).click();
-  await page.waitForURL(`${returnUrl}&payment_intent=${json.providerId}&redirect_status=${status}`);
-  expect((await service.api.get(`/payments/${json.id}`)).json.status).toBe(status);
+  ['Pass', 'Fail', 'succeeded'],
+  ['Fail', 'Fail', 'failed'],
+])(
+  "the sandbox's bank leads back to the shop after %s, and again after going back for %s",
+  async (first, second, status) => {
+    const shop = await serve(() => [200]);
+    const thanks = `${shop.url}/thanks?order=a%20b`;
+    const returnUrl = `${thanks}&redirect_status=earlier`;
+    const { json } = await service.api.pay(first, { ...ORDER, paymentMethod: 'pm_sandbox_redirect', returnUrl });
+    const expected = `${thanks}&payment_intent=${json.providerId}&redirect_status=${status}`;
+    for (const button of [first, second]) {
+      await page.goto(json.nextAction.redirectUrl);
+      expect(await page.getByRole('heading').textContent()).toBe('Confirm 19.99 USD');
+      await screenshot('bank');
+      await page.getByRole('button', { name: button }).click();
+      await page.waitForURL(expected);
+      expect((await service.api.get(`/payments/${json.id}`)).json.status).toBe(status);
+    }
+  },
+);
+
+test("both requests of a double click on the bank's page lead back to the shop", async () => {
+  const returnUrl = 'https://shop.example/thanks';
+  const { json } = await service.api.pay('twice', { ...ORDER, paymentMethod: 'pm_sandbox_redirect', returnUrl });
+  const click = () => fetch(`${json.nextAction.redirectUrl}/pass`, { method: 'POST', redirect: 'manual' });
+  const targets = (await Promise.all([click(), click()])).map(({ headers }) => headers.get('location'));
+  expect(targets).toEqual(Array(2).fill(`${returnUrl}?payment_intent=${json.providerId}&redirect_status=succeeded`));
 });

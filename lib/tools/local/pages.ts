@@ -47,8 +47,9 @@ const playgroundRoutes = (controls: SandboxControls): LocalRoute[] => [
     async respond(_, query) {
       const payments = controls.paymentsSince(Number(query.get('since')) || 0);
       const charges = [];
-      for await (const { providerId, amount, createdAtMs, metadata } of payments) {
-        if (metadata.playgroundOrder === query.get('order')) charges.push({ providerId, amount, createdAtMs });
+      for await (const { providerId, amountCaptured: amount, createdAtMs, metadata } of payments) {
+        if (amount > 0 && metadata.playgroundOrder === query.get('order'))
+          charges.push({ providerId, amount, createdAtMs });
       }
       return json(200, charges);
     },
@@ -58,6 +59,9 @@ const playgroundRoutes = (controls: SandboxControls): LocalRoute[] => [
 function sandboxRoutes(controls: SandboxControls): LocalRoute[] {
   async function act(providerId: string, action: string, redirects: boolean): Promise<HttpResponse> {
     const result = await controls.act(providerId, action);
+    // Whichever button was pressed, and however often, the shopper goes back with what became of the payment.
+    if (redirects && 'status' in result && result.returnUrl)
+      return backToShop(result.returnUrl, providerId, result.status);
     switch (result.kind) {
       case 'unknownAction':
         return gatewayError(404, `There is no such action. The actions are ${result.actions.join(', ')}.`);
@@ -65,14 +69,8 @@ function sandboxRoutes(controls: SandboxControls): LocalRoute[] {
         return unknownPayment();
       case 'wrongState':
         return gatewayError(409, `${action} needs ${result.needs}.`);
-      case 'done': {
-        const { status, returnUrl } = result;
-        if (!redirects || !returnUrl) return json(200, { status });
-        const url = new URL(returnUrl);
-        const added = `payment_intent=${providerId}&redirect_status=${status === 'failed' ? 'failed' : 'succeeded'}`;
-        url.search += url.search ? `&${added}` : added;
-        return json(303, { status }, { Location: url.href });
-      }
+      case 'done':
+        return json(200, { status: result.status });
     }
   }
 
@@ -97,6 +95,15 @@ function sandboxRoutes(controls: SandboxControls): LocalRoute[] {
       },
     },
   ];
+}
+
+function backToShop(returnUrl: string, providerId: string, status: string): HttpResponse {
+  const url = new URL(returnUrl);
+  // The URL may be that of an earlier return. `searchParams` would change how the shop's own parameters are written.
+  const own = url.search.split(/^\?|&/).filter((pair) => pair && !/^(payment_intent|redirect_status)=/.test(pair));
+  const outcome = status === 'failed' || status === 'canceled' ? 'failed' : 'succeeded';
+  url.search = [...own, `payment_intent=${providerId}`, `redirect_status=${outcome}`].join('&');
+  return json(303, { status }, { Location: url.href });
 }
 
 // Both values come from the sandbox's ledger, and neither is free text.

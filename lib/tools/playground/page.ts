@@ -1,49 +1,34 @@
-import { Checkout, SLOW_METHOD } from './checkout.js';
-import { forgetOrder, ORDER_ITEM, savedOrder } from './order.js';
-import { byId, render } from './view.js';
+import { pay } from './checkout.js';
+import { startNewOrder, whileSending } from './order.js';
+import { currentState, PAID, type Reading, readLedger } from './state.js';
+import { byId, control, render } from './view.js';
 
 const LEDGER_INTERVAL_MS = 300;
 
-const form = byId('checkout') as HTMLFormElement;
-const control = (name: string) => form.elements.namedItem(name) as HTMLInputElement;
+let reading: Reading | undefined;
 
-let shown = new Checkout(savedOrder(), update);
-
-function update(): void {
-  // The provider's speed is part of the request's body, so it cannot change under one key.
-  control('slowProvider').disabled = shown.order !== undefined;
-  if (shown.order) control('slowProvider').checked = shown.order.paymentMethod === SLOW_METHOD;
-  render(shown);
+async function update(): Promise<void> {
+  const state = await currentState(reading);
+  // The provider never forgets a charge, so this server has other data than the one that took the payment.
+  const isOfOtherData = state.outcome === PAID && state.ledger === 'current' && state.charges.length === 0;
+  if (isOfOtherData && state.hasEnded) startNewOrder();
+  else render(state);
 }
 
-function showSavedOrder(): void {
-  shown = new Checkout(savedOrder(), update);
-  update();
-}
-
-async function watchLedger(): Promise<void> {
-  await shown.refreshLedger();
-  setTimeout(watchLedger, LEDGER_INTERVAL_MS);
-}
-
-form.addEventListener('submit', (event) => {
+byId('checkout').addEventListener('submit', (event) => {
   event.preventDefault();
-  void shown.pay({
-    doubleClick: control('doubleClick').checked,
-    lostReply: control('lostReply').checked,
-    slowProvider: control('slowProvider').checked,
-    changedAmount: control('changedAmount').checked,
-    lostKey: control('lostKey').checked,
-  });
+  void whileSending((sender) => pay((fault) => control(fault).checked, sender)).finally(update);
 });
 
-byId('new-order').addEventListener('click', () => {
-  forgetOrder();
-  showSavedOrder();
+byId('new-order').addEventListener('click', async () => {
+  if ((await currentState(reading)).hasEnded) startNewOrder();
+  else byId('not-ended').hidden = false;
 });
 
-// Another tab has started an order, or asked for a new one.
-window.addEventListener('storage', ({ key }) => key === ORDER_ITEM && showSavedOrder());
+addEventListener('storage', update);
 
-update();
-void watchLedger();
+for (;;) {
+  reading = await readLedger(reading);
+  await update();
+  await new Promise((resolve) => setTimeout(resolve, LEDGER_INTERVAL_MS));
+}

@@ -1,26 +1,34 @@
-import { type Checkout, dollars } from './checkout.js';
-import type { Exchange, Tone } from './order.js';
+import { dollars, type Fault, SLOW_METHOD } from './checkout.js';
+import type { Tone } from './order.js';
+import type { State } from './state.js';
 
 interface Entry {
   readonly label: string;
   readonly headline: string;
-  readonly detail: string;
+  readonly paymentId?: string;
+  readonly detail?: string;
   readonly tone?: Tone;
 }
 
 export const byId = (id: string): HTMLElement => document.getElementById(id) as HTMLElement;
+export const control = (name: Fault) => document.querySelector(`[name=${name}]`) as HTMLInputElement;
 
 const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
-export function render(checkout: Checkout): void {
-  const { ids, order, timeline, charges, ledger, outcome } = checkout;
-  const seconds = (atMs: number) => `${(Math.max(0, atMs - (order?.startedAtMs ?? atMs)) / 1000).toFixed(2)} s`;
-  const exchanges = timeline.toSorted(byResponseTime);
-  const latest = exchanges.findLast(({ result }) => result)?.result;
+export function render(state: State): void {
+  const { order, timeline, charges, ledger, outcome, hasEnded } = state;
+  const { reference, payment } = order;
+  const seconds = (atMs: number) => `${(Math.max(0, atMs - (payment?.startedAtMs ?? atMs)) / 1000).toFixed(2)} s`;
+  const latest = timeline.findLast(({ result }) => result)?.result;
 
-  setText('reference', ids.reference);
-  setText('key', ids.key);
-  setText('summary', `${counted(timeline.length, 'request')}, ${chargeCount(checkout)}`);
+  // The provider's speed is part of the request's body, so it cannot change under one key.
+  control('slowProvider').disabled = payment !== undefined;
+  if (payment) control('slowProvider').checked = payment.paymentMethod === SLOW_METHOD;
+  if (hasEnded) byId('not-ended').hidden = true;
+
+  setText('reference', reference);
+  setText('key', payment?.key ?? 'Made when you first press Pay');
+  setText('summary', `${counted(timeline.length, 'request')}, ${chargeCount(state)}`);
   setText('outcome', outcome.text);
   setText('latest', latest ? `Latest: ${latest.headline}` : '');
   byId('result').className = outcome.tone ?? '';
@@ -29,9 +37,9 @@ export function render(checkout: Checkout): void {
 
   showEntries(
     'timeline',
-    exchanges.map(({ request, sentAtMs, result }) => ({
+    timeline.map(({ request, sentAtMs, result }) => ({
       label: `${seconds(sentAtMs)} → ${result ? seconds(result.atMs) : '…'} · ${request}`,
-      ...(result ?? { headline: 'Waiting…', detail: '' }),
+      ...(result ?? { headline: 'Waiting…' }),
     })),
   );
   showEntries(
@@ -46,14 +54,11 @@ export function render(checkout: Checkout): void {
 }
 
 /** "0 charges" is only said on the word of a ledger that was read after the latest request. */
-function chargeCount({ charges, ledger }: Checkout): string {
+function chargeCount({ charges, ledger }: State): string {
   if (ledger === 'unreadable')
     return charges.length > 0 ? `at least ${counted(charges.length, 'charge')}` : 'charges unknown';
   return ledger === 'stale' && charges.length === 0 ? 'counting charges…' : counted(charges.length, 'charge');
 }
-
-const responseTimeMs = ({ result }: Exchange) => result?.atMs ?? Number.MAX_SAFE_INTEGER;
-const byResponseTime = (first: Exchange, second: Exchange) => responseTimeMs(first) - responseTimeMs(second);
 
 // A screen reader announces a live region again each time that it is written.
 function setText(id: string, text: string): void {
@@ -61,13 +66,15 @@ function setText(id: string, text: string): void {
 }
 
 function showEntries(listId: string, entries: readonly Entry[]): void {
-  byId(listId).replaceChildren(
-    ...entries.map(({ label, headline, detail, tone = '' }) => {
-      const item = Object.assign(document.createElement('li'), { className: tone });
-      item.append(withText('small', label), withText('strong', headline), withText('small', detail));
-      return item;
-    }),
-  );
+  const items = entries.map(({ label, headline, paymentId, detail, tone = '' }) => {
+    const item = Object.assign(document.createElement('li'), { className: tone });
+    item.append(withText('small', label), withText('strong', headline));
+    for (const text of [paymentId && `Payment ${paymentId}`, detail]) if (text) item.append(withText('small', text));
+    return item;
+  });
+  // Replacing items that have not changed would clear the text that the user has selected.
+  const list = byId(listId);
+  if (list.textContent !== items.map((item) => item.textContent).join('')) list.replaceChildren(...items);
 }
 
 const withText = (tag: string, textContent: string) => Object.assign(document.createElement(tag), { textContent });
