@@ -1,40 +1,48 @@
 import type { Write as DynamoDBWrite } from '../../../shared/database.js';
 import type { Operation } from '../../core/operation.js';
-import { failWith, Guard, operationFor } from '../../http/guard.js';
+import { Guard, operationFor } from '../../http/guard.js';
 import type { AppOptions } from '../../http/options.js';
-import type { ProxyResponse } from '../../http/response.js';
 import { lazyDynamoDBStore } from '../../stores/dynamodb/lazy-store.js';
-import { requestOfWeb, responseOfWeb, toWebResponse } from './web-messages.js';
+import { responseOrRedirect } from './redirects.js';
+import { readCopyOfBody, requestOfWeb, responseOfWeb, toWebResponse } from './web-messages.js';
 
 export type IdempotencyOptions<Source = Request, Write = DynamoDBWrite> = AppOptions<Source, Source, Write>;
 
 export type IdempotentRequest<Write = DynamoDBWrite> = Request & { readonly idempotency: Operation<Response, Write> };
 
+type WithOperation<Source, Write> = Source &
+  (Source extends Request ? IdempotentRequest<Write> : { readonly request: IdempotentRequest<Write> });
+
 /**
- * Runs a `Request` to `Response` function once per `Idempotency-Key`, and gives every repeat the same response.
- * The operation is `request.idempotency`. Further arguments, such as a framework's parameters, are passed on.
+ * Runs a `Request` to `Response` function once per `Idempotency-Key`, and gives every repeat the same response. Its
+ * first argument may also hold the request in `request`, as in SvelteKit and React Router. The operation is
+ * `request.idempotency`.
  */
-export function withIdempotency<Source extends Request = Request, Write = DynamoDBWrite, Rest extends unknown[] = []>(
-  handler: (request: Source & IdempotentRequest<NoInfer<Write>>, ...rest: Rest) => Response | Promise<Response>,
+export function withIdempotency<
+  Source extends Request | { readonly request: Request } = Request,
+  Write = DynamoDBWrite,
+  Rest extends unknown[] = [],
+>(
+  handler: (source: WithOperation<Source, NoInfer<Write>>, ...rest: Rest) => Response | Promise<Response>,
   options: IdempotencyOptions<Source, Write>,
-): (request: Source, ...rest: Rest) => Promise<Response> {
+): (source: Source, ...rest: Rest) => Promise<Response> {
   if (typeof handler !== 'function') throw new TypeError('withIdempotency(): the first argument must be a function.');
   const guard = new Guard('withIdempotency()', options, lazyDynamoDBStore);
 
-  return async (request, ...rest) => {
-    const exchange = await guard.begin({ request: requestOfWeb(request), source: request, context: request });
-    if (exchange.kind === 'reply') return toWebResponse(exchange);
-    const idempotency = operationFor<Response, Write>(exchange, async (respond) => responseOfWeb(await respond()));
-
-    let own: Response;
-    let held: ProxyResponse | undefined;
-    try {
-      own = await handler(Object.assign(request, { idempotency }), ...rest);
-      held = exchange.isIdle() ? undefined : await responseOfWeb(own);
-    } catch (error) {
-      return toWebResponse(await failWith(exchange, error));
-    }
-    const reply = await exchange.finish(held);
-    return held ? toWebResponse(reply) : own;
+  return async (source, ...rest) => {
+    const request = 'request' in source ? source.request : (source as Request);
+    const readBody = (maxBytes: number) => readCopyOfBody(request, maxBytes);
+    let notHeld: Response | undefined;
+    const call = { request: requestOfWeb(request, readBody), source, context: source };
+    const reply = await guard.run(call, async (exchange) => {
+      const toNeutral = (respond: () => Response | Promise<Response>) =>
+        responseOrRedirect(respond).then(responseOfWeb);
+      Object.assign(request, { idempotency: operationFor(exchange, toNeutral) });
+      const response = await responseOrRedirect(() => handler(source as WithOperation<Source, Write>, ...rest));
+      if (!exchange.isIdle()) return responseOfWeb(response);
+      notHeld = response;
+      return undefined;
+    });
+    return notHeld ?? toWebResponse(reply);
   };
 }

@@ -8,37 +8,33 @@ import {
 } from '../../http/request.js';
 import {
   declaredStream,
+  endlessBody,
   OPEN_BODY_LIMIT_MS,
+  oversizedBody,
   type ProxyResponse,
   type Reply,
-  StreamedResponseError,
   toBody,
 } from '../../http/response.js';
 import { fromHeaderList, toSendable } from '../../http/sendable.js';
 
-export function requestOfWeb(request: Request, readBody = () => readCopyOfBody(request)): HttpRequest {
-  const { pathname, search, host } = new URL(request.url);
-  return {
-    method: request.method.toUpperCase(),
-    path: pathname,
-    query: parseQuery(search.slice(1)),
-    functionName: process.env.AWS_LAMBDA_FUNCTION_NAME,
-    header: (name) => request.headers.get(name) ?? (name === 'host' ? host : undefined),
-    readBody,
-  };
+export function requestOfWeb(request: Request, readBody: HttpRequest['readBody']): HttpRequest {
+  const { pathname: path, search } = new URL(request.url);
+  const header = (name: string) => request.headers.get(name) ?? undefined;
+  return { method: request.method.toUpperCase(), path, query: parseQuery(search.slice(1)), header, readBody };
 }
 
 // When a clone is garbage collected, some versions of Node (20.19 is one) cancel the body of its original.
 const clones = new WeakMap<Request, Request>();
 
-export async function readCopyOfBody(request: Request): Promise<RequestBody> {
+export async function readCopyOfBody(request: Request, maxBytes: number): Promise<RequestBody> {
+  if (Number(request.headers.get('content-length')) > maxBytes) throw new BodyTooLargeError(maxBytes);
   if (request.bodyUsed) {
     throw new TypeError("The request's body has been read, so it cannot be compared. Read `request.clone()` instead.");
   }
   const clone = request.clone();
   clones.set(request, clone);
-  const bytes = await readWhole(clone.body);
-  if (!bytes) throw new BodyTooLargeError();
+  const bytes = await readWhole(clone.body, maxBytes);
+  if (typeof bytes === 'string') throw new BodyTooLargeError(maxBytes);
   return { kind: 'bytes', bytes };
 }
 
@@ -46,13 +42,18 @@ export async function readCopyOfBody(request: Request): Promise<RequestBody> {
 export async function responseOfWeb(response: Response, outerHeaders?: Headers): Promise<ProxyResponse> {
   if (typeof response?.headers?.get !== 'function') throw new TypeError('The handler did not return a `Response`.');
   const { status: statusCode, headers } = response;
-  const stream = declaredStream((name) => headers.get(name));
-  const bytes = await readWhole(response.body, stream ? 0 : OPEN_BODY_LIMIT_MS);
-  const body =
-    bytes && !stream
-      ? toBody(bytes)
-      : { body: stream ?? new StreamedResponseError(`this one's body is over ${MAX_BODY_BYTES} bytes or did not end`) };
-  return { statusCode, ...fromHeaderList([...headers], [...(outerHeaders ?? [])]), ...body };
+  const body = await bodyOfStream(response.body, (name) => headers.get(name));
+  return { statusCode, ...fromHeaderList(headers, outerHeaders ?? []), ...body };
+}
+
+export async function bodyOfStream(
+  stream: ReadableStream<Uint8Array> | null,
+  header: (name: string) => unknown,
+): Promise<Pick<ProxyResponse, 'body' | 'isBase64Encoded'>> {
+  const declared = declaredStream(header);
+  const bytes = await readWhole(stream, MAX_BODY_BYTES, declared ? 0 : OPEN_BODY_LIMIT_MS);
+  if (!declared && typeof bytes !== 'string') return toBody(bytes);
+  return { body: declared ?? (bytes === 'tooLong' ? oversizedBody() : endlessBody()) };
 }
 
 export function toWebResponse(reply: Reply, outerHeaders?: Headers): Response {
@@ -66,27 +67,26 @@ export function toWebResponse(reply: Reply, outerHeaders?: Headers): Response {
   return new Response(bytes.length > 0 ? bytes : null, { status, headers });
 }
 
-/** Nothing if the stream is too long, or is still open after `limitMs`. */
-async function readWhole(stream: ReadableStream<Uint8Array> | null, limitMs?: number): Promise<Buffer | undefined> {
+async function readWhole(stream: ReadableStream<Uint8Array> | null, maxBytes: number, limitMs?: number) {
   if (!stream) return Buffer.alloc(0);
   const reader = stream.getReader();
   const chunks: Uint8Array[] = [];
   let size = 0;
-  let gaveUp = false;
-  function giveUp() {
-    gaveUp = true;
+  let fault: 'tooLong' | 'stillOpen' | undefined;
+  function giveUp(why: typeof fault) {
+    fault = why;
     // Not awaited: the cancellation of a clone settles only when the original ends.
     reader.cancel().catch(() => {});
   }
-  const timer = limitMs === undefined ? undefined : setTimeout(giveUp, limitMs);
+  const timer = limitMs === undefined ? undefined : setTimeout(giveUp, limitMs, 'stillOpen');
   try {
     for (let next = await reader.read(); !next.done; next = await reader.read()) {
       chunks.push(next.value);
       size += next.value.length;
-      if (size > MAX_BODY_BYTES) giveUp();
+      if (size > maxBytes) giveUp('tooLong');
     }
   } finally {
     clearTimeout(timer);
   }
-  return gaveUp ? undefined : Buffer.concat(chunks);
+  return fault ?? Buffer.concat(chunks);
 }

@@ -2,7 +2,8 @@ import type { Context, Env, MiddlewareHandler } from 'hono';
 import type { Write as DynamoDBWrite } from '../../../shared/database.js';
 import type { Operation } from '../../core/operation.js';
 import { fieldsOfFormData } from '../../http/body.js';
-import { failWith, Guard, operationFor, refuseSecondPass } from '../../http/guard.js';
+import { Guard, operationFor, refuseSecondPass } from '../../http/guard.js';
+import { watchWrites } from '../../http/last-writes.js';
 import type { AppOptions } from '../../http/options.js';
 import type { RequestBody } from '../../http/request.js';
 import type { ProxyResponse, Reply } from '../../http/response.js';
@@ -31,7 +32,8 @@ export function idempotency<AppEnv extends Env = any, Write = DynamoDBWrite>(
 
   return async (c: Context, next) => {
     refuseSecondPass(c.get('idempotency'));
-    const exchange = await guard.begin({ request: requestOfWeb(c.req.raw, () => readBody(c)), source: c, context: c });
+    const request = requestOfWeb(c.req.raw, (maxBytes) => readBody(c, maxBytes));
+    const exchange = await guard.begin({ request, source: c, context: c });
     // Those of earlier middleware, such as CORS. They belong to each request, and are not stored.
     const outerHeaders = new Headers(c.newResponse(null).headers);
     function replaceResponse(response: Response): void {
@@ -47,40 +49,52 @@ export function idempotency<AppEnv extends Env = any, Write = DynamoDBWrite>(
     }
 
     if (exchange.kind === 'reply') return send(exchange);
-    c.set(
-      'idempotency',
-      operationFor<Response, Write>(exchange, async (respond) => hold(await respond())),
-    );
+    const operation = operationFor<Response, Write>(exchange, async (respond) => hold(await respond()));
+    c.set('idempotency', operation);
+
+    const handlerIndex = c.req.routeIndex + 1;
+    // Middleware between us and the handler, such as `timeout()`, may answer while the handler goes on.
+    const isHandlerOver = () => c.req.routeIndex <= handlerIndex || exchange.isIdle();
+    const giveUp = async (error: unknown) => (isHandlerOver() ? exchange.fail(error) : void (await exchange.abandon()));
+    let hasAnswer = false;
+    const wroteLast = watchWrites(operation, () => hasAnswer);
 
     let held: ProxyResponse | undefined;
     try {
       await next();
+      hasAnswer = true;
       if (!c.finalized) throw new TypeError('The handler did not return a `Response`.');
-      held = c.error || exchange.isIdle() ? undefined : await hold(c.res);
+      if (exchange.isIdle() && !c.error) return void (await exchange.finish(undefined));
+      const { status } = c.res;
+      // A 307 or 308 sends the same key elsewhere.
+      if ((status === 307 || status === 308) && !reachedRoute(c)) return await exchange.forget();
+      if (!c.error && (status < 400 || reachedRoute(c))) held = await hold(c.res);
+      if (held && !isHandlerOver() && !(await wroteLast())) throw new TypeError(WROTE_EARLY);
     } catch (error) {
-      return send(await failWith(exchange, error));
+      const reply = await giveUp(error);
+      if (!reply) throw error;
+      return send(reply);
     }
-    if (isTimeout(c.error)) return void (await exchange.abandon());
-    if (c.error) {
-      // Hono has already made the error a response, which stands unless the key has a better one.
-      const reply = await exchange.fail(c.error);
-      return reply && send(reply);
-    }
-    const reply = await exchange.finish(held);
-    if (held) send(reply);
+    if (held && (isHandlerOver() || exchange.willStore(held))) return send(await exchange.finish(held));
+    // Hono has made any error a response, which stands unless the key has a better one.
+    const reply = (await giveUp(c.error)) ?? (held && { kind: 'reply', response: held });
+    return reply && send(reply);
   };
 }
 
-/** Hono's `timeout()` throws this and lets the handler go on, so a retry must not run yet. */
-function isTimeout(error: unknown): boolean {
-  const { getResponse, status }: Record<string, unknown> = Object(error);
-  return typeof getResponse === 'function' && (status === 408 || status === 504);
+const WROTE_EARLY =
+  'write(): other middleware stands between idempotency() and the handler, so the handler may not have finished. No write was made. Put idempotency() directly before the handler.';
+
+/** False if the response came from middleware behind `app.use`, or from `notFound`. */
+function reachedRoute({ req }: Context): boolean {
+  const route = req.matchedRoutes[req.routeIndex];
+  return route?.method !== 'ALL' || route.handler.length < 2;
 }
 
 /** Hono keeps a body that earlier middleware, such as a validator, has read. */
-async function readBody({ req }: Context): Promise<RequestBody> {
+async function readBody({ req }: Context, maxBytes: number): Promise<RequestBody> {
   const [firstReadAs] = Object.keys(req.bodyCache);
-  if (firstReadAs === undefined) return readCopyOfBody(req.raw);
+  if (firstReadAs === undefined) return readCopyOfBody(req.raw, maxBytes);
   if (firstReadAs === 'formData') return { kind: 'parsed', value: await fieldsOfFormData(await req.formData()) };
   return { kind: 'bytes', bytes: new Uint8Array(await req.arrayBuffer()) };
 }

@@ -1,0 +1,110 @@
+import type { CallHandler, ExecutionContext, NestInterceptor, OnModuleInit } from '@nestjs/common';
+import type { HttpAdapterHost } from '@nestjs/core';
+import { from, lastValueFrom } from 'rxjs';
+import { Guard, operationFor } from '../../http/guard.js';
+import type { AppOptions } from '../../http/options.js';
+import { lazyDynamoDBStore } from '../../stores/dynamodb/lazy-store.js';
+import { commitHeld } from '../fastify/commit.js';
+import { addHooks } from '../fastify/held-reply.js';
+import { afterResponse, platformOf, sendResult } from './platform.js';
+
+// biome-ignore lint/suspicious/noExplicitAny: as in Nest, the request's type is the platform's and the app's
+export type IdempotencyOptions<Request = any, Write = any> = AppOptions<Request, any, Write>;
+
+export const ROUTE_OPTIONS = 'idempotent-payments:options';
+
+/** What the handler itself did. Interceptors may turn its error into a result, or answer while it is running. */
+interface HandlerCall {
+  state?: 'running' | 'returned' | 'threw';
+  result?: Promise<unknown>;
+}
+
+const calls = new WeakMap<object, HandlerCall>();
+
+const resultOf = (next: CallHandler) => lastValueFrom(next.handle(), { defaultValue: undefined });
+
+/** The last interceptor of a route. An interceptor that retries gets the same result, so no write is queued twice. */
+export const handlerWatch: NestInterceptor = {
+  intercept(context, next) {
+    const call = calls.get(context.switchToHttp().getRequest());
+    if (!call)
+      throw new TypeError('@Idempotent(): it needs an HTTP route, and IdempotencyModule.forRoot() in `imports`.');
+    if (!call.result) {
+      call.state = 'running';
+      call.result = resultOf(next);
+      const end = (state: HandlerCall['state']) => () => Object.assign(call, { state });
+      call.result.then(end('returned'), end('threw'));
+    }
+    return from(call.result);
+  },
+};
+
+/** The first interceptor of every route. Guards come before it, and so run for replays too. */
+export class IdempotencyInterceptor implements NestInterceptor, OnModuleInit {
+  private readonly guards = new Map<object, ReturnType<typeof this.guardWith>>();
+
+  constructor(
+    private readonly options: IdempotencyOptions,
+    private readonly host: HttpAdapterHost,
+  ) {
+    // Bad options stop the start.
+    this.guardWith({});
+  }
+
+  onModuleInit(): void {
+    const server = this.host.httpAdapter;
+    if (server?.getType() === 'fastify') addHooks(server.getInstance());
+  }
+
+  intercept(context: ExecutionContext, next: CallHandler) {
+    const own = context.getType() === 'http' && Reflect.getMetadata(ROUTE_OPTIONS, context.getHandler());
+    if (!own) return next.handle();
+    const guard = this.guards.get(own) ?? this.guardWith(own);
+    this.guards.set(own, guard);
+    return from(this.run(guard, context, next));
+  }
+
+  private guardWith(own: object) {
+    return new Guard('IdempotencyModule', { ...this.options, ...own }, lazyDynamoDBStore);
+  }
+
+  private async run(guard: ReturnType<typeof this.guardWith>, context: ExecutionContext, next: CallHandler) {
+    const [request, response] = context.getArgs();
+    const server = this.host.httpAdapter;
+    const platform = platformOf(server);
+    const exchange = await platform.admit(guard, request, response);
+    if (!exchange) return afterResponse(response);
+
+    request.idempotency = operationFor(exchange, async (respond) => {
+      await respond();
+      throw new TypeError('`ifConditionFails` must throw, since what it returns would miss the interceptors.');
+    });
+    const call: HandlerCall = {};
+    calls.set(request, call);
+    let isOwn = true;
+    const held = platform.hold(response, () => isOwn && !exchange.isIdle());
+    const result = resultOf(next);
+    await Promise.allSettled([result]);
+
+    if (call.state === 'returned' && !exchange.isIdle()) {
+      await commitHeld(exchange, held, async () => {
+        const value = await result;
+        if (held.isOpen) await sendResult(server, context.getHandler(), response, value);
+        return held.ended;
+      });
+      return afterResponse(response);
+    }
+
+    isOwn = false;
+    const release = (error?: unknown) => exchange.fail(error);
+    const released = Promise.resolve(call.result).then(() => release(), release);
+    // After a timeout the caller need not wait for the handler, but the key does.
+    const reply = call.state === 'running' ? undefined : await released;
+    if (reply) {
+      held.send(reply);
+      return afterResponse(response);
+    }
+    if (!held.isOpen && !exchange.isIdle()) held.letGo();
+    return result;
+  }
+}
