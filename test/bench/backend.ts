@@ -23,8 +23,6 @@ const SETTINGS = {
   shards: 1,
   secretKeyId: 'secretKey',
   webhookSecretId: 'webhookSecret',
-  // The benchmark measures our work, not the waits that keep it within Stripe's rate limit.
-  stripeRateLimit: 100_000,
 };
 
 // On Lambda the credentials are a role's session, and every request carries a trace id.

@@ -13,16 +13,31 @@ function sizeOf({ S, N, B, L, M }) {
   return 1;
 }
 
-const unitsOf = (item) => Math.ceil(sizeOfItem(item) / 1024);
+const unitsOf = (item) => (item ? Math.ceil(sizeOfItem(item) / 1024) : 0);
+const keyIn = ({ partitionKey, sortKey }, item) =>
+  item?.[partitionKey] && JSON.stringify([item[partitionKey], item[sortKey]]);
 
-/** A transaction doubles the cost of the item, but not of its copies in indexes. */
-function writeUnitsOf({ TableName, Item }, factor) {
-  const indexes = (TABLES[TableName]?.indexes ?? []).filter(({ partitionKey }) => partitionKey in Item);
-  return factor * unitsOf(Item) + sum(indexes.map(({ isKeysOnly }) => (isKeysOnly ? 1 : unitsOf(Item))));
+/** An entry that moves within an index is deleted and written again. A keys-only entry that stays costs nothing. */
+function indexUnitsOf(index, before, after) {
+  const [from, to] = [before, after].map((item) => keyIn(index, item));
+  const [removed, added] = [from && before, to && after].map((item) => (item && index.isKeysOnly ? 1 : unitsOf(item)));
+  if (from !== to) return removed + added;
+  return index.isKeysOnly ? 0 : Math.max(removed, added);
 }
 
 /** What these DynamoDB calls would be billed. Every read here is of less than 4 KB, and so one unit at most. */
 export function capacityOf(calls) {
+  const stored = new Map();
+  // A transaction doubles the cost of the item, but not of its copies in indexes.
+  function writeUnitsOf({ TableName, Item }, factor) {
+    const { indexes = [], ...table } = TABLES[TableName] ?? { partitionKey: 'pk', sortKey: 'sk' };
+    const key = TableName + keyIn(table, Item);
+    const before = stored.get(key);
+    stored.set(key, Item);
+    const indexUnits = sum(indexes.map((index) => indexUnitsOf(index, before, Item)));
+    return factor * Math.max(unitsOf(before), unitsOf(Item)) + indexUnits;
+  }
+
   const puts = calls.flatMap(({ body }) => {
     const input = JSON.parse(body);
     if (input.TransactItems) return input.TransactItems.map(({ Put }) => [Put, 2]);

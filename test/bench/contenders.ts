@@ -1,4 +1,5 @@
 import { build } from 'esbuild';
+import { functionOf } from '../../lib/api/contract/definition.js';
 import { functionFolder, packagePath } from '../../lib/shared/package-files.js';
 import { bundleFunctions } from '../../lib/tools/build/function-bundles.js';
 
@@ -11,7 +12,7 @@ const sourceOf = (name) => packagePath(`test/bench/handlers/${name}.ts`);
 // Inside the checkout, so that a bundle without the SDK finds it in node_modules, as it would in Lambda's runtime.
 export const folderOf = (name) => packagePath('.scratch/bench', name);
 
-export const deployed = (name) => ({ bundle: `${functionFolder(name)}/index.js` });
+export const deployed = (name) => ({ bundle: `${functionFolder(functionOf(name))}/index.js` });
 
 /** A handler with our bundler settings. Those on Powertools also take our options for the AWS clients. */
 export async function tuned(name, environment) {

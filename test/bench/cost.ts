@@ -71,7 +71,7 @@ export async function cost(backend) {
   const rows = [];
   const kinds = {
     'A payment': () => ({}),
-    'With a customer': () => ({ customer: 'cus_1' }),
+    'With a reference': () => ({ reference: randomUUID() }),
     'With a customer and a reference': () => ({ customer: 'cus_1', reference: randomUUID() }),
   };
   for (const [name, fields] of Object.entries(kinds)) {

@@ -8,7 +8,6 @@ import { middlewareContenders, PEER, paymentContenders, TUNED_PEER, TWO_CALL_PEE
 import { cost, idleCost } from './cost.js';
 import { memory } from './memory.js';
 import { profile } from './profile.js';
-import { reconciler } from './reconciler.js';
 import { routes } from './routes.js';
 import { runner } from './runner.js';
 import { SERVERS, servers } from './servers.js';
@@ -16,7 +15,6 @@ import { compare } from './side-by-side.js';
 import { sizes } from './sizes.js';
 import { sockets } from './sockets.js';
 import { sqs } from './sqs.js';
-import { printTable } from './statistics.js';
 
 const FULL = { coldRuns: 21, warmUp: 1000, rounds: 9, batch: 100 };
 const QUICK = { coldRuns: 7, warmUp: 400, rounds: 7, batch: 50 };
@@ -29,8 +27,6 @@ const PARTS = {
   sqs,
   servers,
   routes,
-  reconciler: async (backend) =>
-    printTable('The reconciler', [await reconciler(backend, 500), await runPart(reconciler, 5000)]),
   sizes,
   sockets,
   memory,

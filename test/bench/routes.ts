@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { routeKeyOf } from '../../lib/api/contract/definition.js';
 import { httpEvent } from '../../lib/testing/events.js';
 import { eventAbout, thinEventAbout } from '../support/stripe-model.js';
 import { deployed } from './contenders.js';
@@ -9,6 +10,7 @@ import { median, printTable, rounded } from './statistics.js';
 const [WARM_UP, TIMED] = [20, 15];
 const EVENTS = 2 + WARM_UP + TIMED;
 
+const routed = (name, events) => events.map((event) => ({ ...event, routeKey: routeKeyOf(name) }));
 const on = (id, event) => ({ ...event, pathParameters: { id } });
 const get = (path, user) => httpEvent({ method: 'GET', path, user });
 const post = ({ id }, action, body = {}, user = undefined) =>
@@ -73,19 +75,23 @@ export async function routes(backend) {
   const [payer, refunder] = await Promise.all(
     ['createPayment', 'createRefund'].map((name) => startInstance(deployed(name), backend)),
   );
-  const sendTo = (instance) => async (events) => {
+  const sendTo = (instance, name) => async (events) => {
     const records = [];
-    for (const event of events) records.push(JSON.parse((await instance.run([event])).response.body));
+    for (const event of routed(name, events)) records.push(JSON.parse((await instance.run([event])).response.body));
     return records;
   };
   // Lists that need the newer indexes open once the migration has seen the whole table.
   await withInstance(deployed('reconcile'), backend, (instance) => instance.run([{ task: 'migrate' }]));
 
   const rows = {};
-  const world = { pay: sendTo(payer), refund: sendTo(refunder), ledger: backend.ledger };
+  const world = {
+    pay: sendTo(payer, 'createPayment'),
+    refund: sendTo(refunder, 'createRefund'),
+    ledger: backend.ledger,
+  };
   for (const scale of [1, 10]) {
     for (const [label, [name, makeEvents]] of Object.entries(casesFor(world, scale))) {
-      const { coldMs, warmMs, cpuMs, calls } = await measure(name, await makeEvents(), backend);
+      const { coldMs, warmMs, cpuMs, calls } = await measure(name, routed(name, await makeEvents()), backend);
       rows[label] ??= { '': label, 'Calls: DynamoDB, Stripe': calls, 'Cold, ms': coldMs };
       rows[label][scale === 1 ? 'Warm, ms / CPU ms' : 'Ten times the size'] = `${warmMs} / ${cpuMs}`;
     }

@@ -43,7 +43,6 @@ async function mixedLoad(DATA_DIR) {
     STRIPE_SECRET_KEY: stripe.model.secretKey,
     STRIPE_API_URL: proxy.endpoint,
     RECONCILE_INTERVAL_SECONDS: '10',
-    STRIPE_RATE_LIMIT: '1000',
   });
 
   const latenciesMs = [];

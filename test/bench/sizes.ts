@@ -1,12 +1,13 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { httpEvent } from '../../lib/testing/events.js';
+import { capacityOf } from './capacity-units.js';
 import { tuned } from './contenders.js';
 import { newPayments, times } from './events.js';
 import { withInstance } from './instance.js';
 import { median, printTable, rounded } from './statistics.js';
 
 const SIZES = { '1 KB': 1e3, '10 KB': 1e4, '100 KB': 1e5, '1 MB': 1e6, '6 MB': 6e6 };
-const STEP_COUNTS = { '3 steps': 3, '30 steps': 30, '300 steps': 300 };
+const STEP_COUNTS = [3, 30, 300];
 
 /** As many pieces as fill `bytes`. */
 const fill = (bytes, piece) => times(Math.ceil(bytes / (piece(1).length + 1)), piece);
@@ -50,10 +51,15 @@ export async function sizes(backend) {
     }
     printTable('The middleware by size: CPU ms, new / replay', rows);
 
-    const row = {};
-    for (const [label, count] of Object.entries(STEP_COUNTS)) {
-      row[label] = await measure({ steps: times(count, () => ({ id: randomUUID() })) }, count < 100 ? 9 : 3);
+    const stepRows = [];
+    for (const count of STEP_COUNTS) {
+      const steps = times(count, () => noise(1000));
+      const cpuMs = await measure({ steps }, count < 100 ? 9 : 3);
+      const { dynamoDB } = await backend.callsDuring(() =>
+        instance.run([{ ...httpEvent({ key: randomUUID() }), steps }]),
+      );
+      stepRows.push({ Steps: count, 'CPU ms, new / replay': cpuMs, 'Write units': capacityOf(dynamoDB).writeUnits });
     }
-    printTable('Steps: CPU ms, new / replay', [row]);
+    printTable('Steps with results of 1 KB', stepRows);
   });
 }

@@ -18,15 +18,17 @@ async function redisAdapter() {
   return adapter;
 }
 
-// Each gives the body of the first response to this request's key. The handler's own response is the request's body.
+// Each gives the stored response's body, or else runs the handler and stores what that gives.
 const PEERS = {
   // The least that a plugin can do with @node-idempotency's core.
   async redis() {
     const idempotency = new Idempotency(await redisAdapter());
-    return async (request) => {
+    return async (request, handle) => {
       const stored = await idempotency.onRequest(request);
-      if (!stored) await idempotency.onResponse(request, { body: request.body, additional: { statusCode: 201 } });
-      return (stored ?? request).body;
+      if (stored) return stored.body;
+      const body = await handle();
+      await idempotency.onResponse(request, { body, additional: { statusCode: 201 } });
+      return body;
     };
   },
   // What a team writes by hand. It has no lease, so a crash leaves its key in use for good.
@@ -35,12 +37,16 @@ const PEERS = {
     await pool.query(
       'CREATE TABLE IF NOT EXISTS by_hand (key text PRIMARY KEY, fingerprint text, status int, response text, created_at timestamptz DEFAULT now())',
     );
-    return async ({ headers, body }) => {
+    return async ({ headers, body }, handle) => {
       const [key, fingerprint] = [headers['idempotency-key'], hash('sha256', JSON.stringify(body))];
       const insert = 'INSERT INTO by_hand (key, fingerprint) VALUES ($1, $2) ON CONFLICT DO NOTHING';
       if ((await pool.query(insert, [key, fingerprint])).rowCount === 1) {
-        await pool.query('UPDATE by_hand SET status = 201, response = $2 WHERE key = $1', [key, JSON.stringify(body)]);
-        return body;
+        const result = await handle();
+        await pool.query('UPDATE by_hand SET status = 201, response = $2 WHERE key = $1', [
+          key,
+          JSON.stringify(result),
+        ]);
+        return result;
       }
       const [row] = (await pool.query('SELECT fingerprint, status, response FROM by_hand WHERE key = $1', [key])).rows;
       if (row.fingerprint !== fingerprint || !row.status) throw new Error('The key is reused or in use.');
@@ -50,7 +56,7 @@ const PEERS = {
 };
 
 const once = await PEERS[STORE]();
-const respondTo = (headers, body) => once({ method: 'POST', path: '/orders', headers, body });
+const respondTo = (headers, body) => once({ method: 'POST', path: '/orders', headers, body }, async () => body);
 
 const APPS = {
   express: () =>
