@@ -5,7 +5,6 @@ export { bytesOf, type HttpEvent, headerOf, mediaTypeOf, queryOf } from './adapt
 export type { IdempotencyContext } from './adapters/lambda/lambda-guard.js';
 export { idempotency } from './adapters/lambda/middleware.js';
 export { tenantFromAuthorizer } from './adapters/lambda/tenant.js';
-export { HTTP_SCOPE } from './core/key.js';
 export type { KeyStatus } from './core/key-status.js';
 export type { Outcome, OutcomeReport } from './core/operation.js';
 export { FORMAT, keyId } from './core/record.js';

@@ -1,6 +1,6 @@
 import type { Deadline } from '../../shared/deadline.js';
-import type { Claim } from './claim.js';
 import { isPermanent } from './errors.js';
+import type { Lease } from './lease.js';
 import type { Operation, OutcomeReport } from './operation.js';
 import { NOT_STORED } from './record.js';
 import type { RunningOperation } from './running-operation.js';
@@ -24,7 +24,7 @@ export interface ResultRules<Result> {
 const MAX_ROUNDS = 100;
 
 interface Parts<Result, Write> {
-  readonly claim: Claim<Write>;
+  readonly lease: Lease<Write>;
   readonly running: RunningOperation<Result, Write>;
   readonly rules: ResultRules<Result>;
   readonly deadline: Deadline;
@@ -78,8 +78,8 @@ export class Attempt<Result, Write> {
 
   /** Drops the writes. The handler may still be running, so the key is left to its lease, unless it said `markNoEffect`. */
   async abandon(): Promise<Problem> {
-    const { claim, running } = this.parts;
-    const timedOut = problem('timed_out', claim.record);
+    const { lease, running } = this.parts;
+    const timedOut = problem('timed_out', lease.record);
     running.abort(timedOut);
     if (running.hadNoEffect) await this.release();
     return this.end(timedOut);
@@ -87,12 +87,12 @@ export class Attempt<Result, Write> {
 
   /** For a request that reached no handler. A key that nothing has run under is then as if unused. */
   async forget(): Promise<void> {
-    await this.release(true);
+    await this.release({ reachedNoHandler: true });
     await this.report({ outcome: this.parts.isKeyed ? 'released' : 'unkeyed' });
   }
 
   private async settle(result: Result, round: number): Promise<Verdict<Result>> {
-    const { claim, running, rules, deadline } = this.parts;
+    const { lease, running, rules, deadline } = this.parts;
     await running.close(deadline.minus(RELEASE_RESERVE_MS));
     const ending = rules.endingOf(result);
     const queued = running.writes.splice(0);
@@ -104,12 +104,12 @@ export class Attempt<Result, Write> {
     const committed =
       error === undefined
         ? this.fresh('new', result, response)
-        : problem('idempotency_result_not_stored', { ...claim.record, state: 'completed' }, { error });
+        : problem('idempotency_result_not_stored', { ...lease.record, state: 'completed' }, { error });
     const writes = queued.map(({ write }) => write);
-    const saved = await claim.commit(response, writes, lastCall(deadline)).catch((storeError: unknown) => {
+    const saved = await lease.commit(response, writes, lastCall(deadline)).catch((storeError: unknown) => {
       if (isPermanent(storeError)) throw storeError;
       this.storeError = storeError;
-      return problem('store_unavailable', claim.record, { error: storeError });
+      return problem('store_unavailable', lease.record, { error: storeError });
     });
     if (saved.kind === 'written') return committed;
 
@@ -118,7 +118,7 @@ export class Attempt<Result, Write> {
       // Rivals that keep changing one item stop meeting each other.
       if (decideAgain && round > 0) await Promise.allSettled([deadline.backOff(round - 1)]);
       if (!decideAgain || round === MAX_ROUNDS || deadline.minus(RESPONSE_RESERVE_MS).passed) {
-        return (await this.release()) ?? problem('write_conflict', claim.record);
+        return (await this.release()) ?? problem('write_conflict', lease.record);
       }
       running.isOpen = true;
       return this.settle(await decideAgain(saved.item), round + 1);
@@ -139,14 +139,15 @@ export class Attempt<Result, Write> {
   }
 
   /** Gives a verdict only if the key turns out to be settled or taken. After a failed release the lease ends by itself. */
-  private async release(reachedNoHandler = false): Promise<Replay | Problem | undefined> {
-    const { claim, running, deadline } = this.parts;
+  private async release({ reachedNoHandler = false } = {}): Promise<Replay | Problem | undefined> {
+    const { lease, running, deadline } = this.parts;
     await running.close(deadline.minus(RELEASE_RESERVE_MS));
     const state = running.hadNoEffect || reachedNoHandler ? 'refused' : 'interrupted';
-    const mayHaveRun = state === 'interrupted' || stepsOf(claim.checkpoints).size > 0;
-    const forget = reachedNoHandler && !mayHaveRun && claim.record.attempt === 1;
+    // A finished step has had an effect, even where the state is `refused`.
+    const mayHaveRun = lease.record.mayHaveRun || state === 'interrupted' || stepsOf(lease.checkpoints).size > 0;
+    const isUnused = reachedNoHandler && !mayHaveRun && lease.record.attempt === 1;
     try {
-      const saved = await claim.release({ state, mayHaveRun, forget }, lastCall(deadline));
+      const saved = await lease.release({ state, mayHaveRun, ...(isUnused && { lifeMs: 0 }) }, lastCall(deadline));
       return saved.kind === 'written' ? undefined : saved;
     } catch (error) {
       this.storeError ??= error;
@@ -166,9 +167,9 @@ export class Attempt<Result, Write> {
   }
 
   private report(ending: Omit<OutcomeReport, 'tookOver'>): Promise<void> {
-    const { claim, running, report } = this.parts;
+    const { lease, running, report } = this.parts;
     running.end();
-    const { operationId, attempt } = claim.record;
+    const { operationId, attempt } = lease.record;
     return report({ operationId, ...ending, tookOver: attempt > 1, error: ending.error || this.storeError });
   }
 }

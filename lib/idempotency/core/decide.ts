@@ -1,14 +1,13 @@
-import { type KeyRecord, NOT_STORED } from './record.js';
+import type { KeyRecord } from './record.js';
 import { type KeyedRequest, ownerPrefixOf } from './request.js';
 import type { Snapshot } from './store.js';
 import { MAX_CLOCK_ALLOWANCE_MS, MAX_KEY_TIME_AHEAD_MS, UNFINISHED_LIFE_MS } from './times.js';
+import { type Problem, problem, type Replay, replay } from './verdict.js';
 
-export type Decision =
-  | { readonly kind: 'acquire' }
-  | { readonly kind: 'takeOver'; readonly record: KeyRecord }
-  | { readonly kind: 'replay'; readonly record: KeyRecord; readonly response: string }
-  | { readonly kind: 'inProgress' | 'mismatch' | 'unknown' | 'notStored'; readonly record: KeyRecord }
-  | { readonly kind: 'keyExpired' | 'keyFromFuture' };
+/** A request that may run takes over from its `predecessor`, if an attempt has had the key before. */
+export type Decision = { readonly kind: 'acquire'; readonly predecessor?: KeyRecord } | Replay | Problem;
+
+const FROM_THE_FUTURE = "The time in this idempotency key is days in the future. Correct the sending machine's clock.";
 
 export interface Policy {
   readonly ttlMs: number;
@@ -22,16 +21,17 @@ export function decide(snapshot: Snapshot, request: KeyedRequest, policy: Policy
   if (!record) {
     const keyAgeMs = nowMs - (request.keyTimeMs ?? nowMs);
     // The record of so old a key may have expired, so finding none does not prove that the key is unused.
-    if (keyAgeMs > policy.ttlMs) return { kind: 'keyExpired' };
-    return { kind: -keyAgeMs > MAX_KEY_TIME_AHEAD_MS ? 'keyFromFuture' : 'acquire' };
+    if (keyAgeMs > policy.ttlMs) return problem('idempotency_key_expired', undefined);
+    if (-keyAgeMs <= MAX_KEY_TIME_AHEAD_MS) return { kind: 'acquire' };
+    return problem('idempotency_key_invalid', undefined, { detail: FROM_THE_FUTURE });
   }
-  if (record.fingerprint !== request.fingerprint && !request.matches?.(record)) return { kind: 'mismatch', record };
-  if (record.response === NOT_STORED) return { kind: 'notStored', record };
-  if (record.response !== undefined) return { kind: 'replay', record, response: record.response };
-  if (record.state === 'running' && isResumed(record, request)) return { kind: 'takeOver', record };
-  if (record.leaseEndsAtMs > nowMs) return { kind: 'inProgress', record };
-  if (policy.atMostOnce && record.state !== 'refused') return { kind: 'unknown', record };
-  return { kind: 'takeOver', record };
+  const isSameRequest = record.fingerprint === request.fingerprint || request.matches?.(record);
+  if (!isSameRequest) return problem('idempotency_key_reused', record);
+  if (record.response !== undefined) return replay(record, record.response);
+  if (record.state === 'running' && isResumed(record, request)) return { kind: 'acquire', predecessor: record };
+  if (record.leaseEndsAtMs > nowMs) return problem('idempotency_key_in_use', record);
+  if (policy.atMostOnce && record.state !== 'refused') return problem('idempotency_outcome_unknown', record);
+  return { kind: 'acquire', predecessor: record };
 }
 
 // A store may delete a record days after it has expired.

@@ -29,8 +29,9 @@ function canonical(given: unknown, ignored: IgnoredPaths, depth: number, formOf:
   if (depth > MAX_DEPTH) throw new RangeError(`The payload is circular or nested over ${MAX_DEPTH} deep.`);
   if (value instanceof Uint8Array) return `bytes(${digest(value)})`;
   if (value instanceof Map || value instanceof Set) return canonical([...value], ignored, depth + 1, formOf);
-  if ('toJSON' in value && typeof value.toJSON === 'function')
+  if ('toJSON' in value && typeof value.toJSON === 'function') {
     return canonical(value.toJSON(), ignored, depth + 1, formOf);
+  }
 
   const isArray = Array.isArray(value);
   const parts: string[] = [];

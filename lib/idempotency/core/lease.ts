@@ -1,11 +1,10 @@
 import type { Deadline } from '../../shared/deadline.js';
 import { acquire, firstRecord, successorOf } from './acquire.js';
 import type { Entry } from './checkpoints.js';
-import { type Claim, type Release, type Saved, withoutWrites } from './claim.js';
 import { lifeMsOf } from './decide.js';
 import type { Settings } from './protocol.js';
 import { completionOf, type KeyRecord, type KeyState } from './record.js';
-import { RecordWriter, type Times } from './record-writer.js';
+import { type Change, RecordWriter, type Times } from './record-writer.js';
 import { keepRenewing } from './renewal.js';
 import type { KeyedRequest } from './request.js';
 import { type ConditionFailed, WRITTEN } from './store.js';
@@ -17,13 +16,15 @@ import {
   UNFINISHED_LIFE_MS,
   WORK_RESERVE_MS,
 } from './times.js';
+import type { Saved } from './verdict.js';
 
-/** One attempt's hold on a key, from its acquire to its commit or release. */
-export class Lease<Write> implements Claim<Write> {
+/** One attempt's hold on a key, from its acquire to its commit or release. Store errors reject. */
+export class Lease<Write> {
   private writer: RecordWriter<Write>;
   private isEnding = false;
   private lastSave: Promise<Saved> | undefined;
-  private nextSave: { durable: boolean; readonly saved: Promise<Saved> } | undefined;
+  private nextSave: Promise<Saved> | undefined;
+  private nextChange: Change = {};
 
   constructor(
     private readonly settings: Settings<Write>,
@@ -43,16 +44,19 @@ export class Lease<Write> implements Claim<Write> {
 
   async acquire(): Promise<Saved> {
     const { settings, request, writer: first } = this;
-    const { store, atMostOnce } = settings;
+    const { store, atMostOnce, writesOnly } = settings;
     const recordAfter = (predecessor: KeyRecord | undefined) => {
+      // This only spares the handler a run where the verdict is known. The key is taken by the commit.
+      if (writesOnly) return undefined;
       this.writer = predecessor ? new RecordWriter(store, successorOf(predecessor, first.record), this) : first;
-      return this.writer.recordWith(atMostOnce ? this.durably : undefined);
+      return this.writer.recordWith(atMostOnce ? this.durably : {});
     };
     try {
       const deadline = this.invocation.minus(WORK_RESERVE_MS);
-      const saved = withoutWrites(await acquire(settings, request, { recordAfter, writes: [] }, deadline));
-      if (saved.kind === 'written' && this.checkpoints.hasPages)
-        await this.checkpoints.load(store, deadline, this.lifeMs);
+      const saved = (await acquire(settings, request, { recordAfter, writes: [] }, deadline)) as Saved;
+      if (saved.kind === 'written' && this.checkpoints.hasPages) {
+        await this.checkpoints.load(store, deadline, this.timesOf('running').lifeMs);
+      }
       return saved;
     } catch (error) {
       // The write may have succeeded although its reply was lost. `atMostOnce` would take that for a run, and a durable
@@ -60,25 +64,25 @@ export class Lease<Write> implements Claim<Write> {
       if (atMostOnce || request.execution) {
         const state = request.execution && this.record.mayHaveRun ? 'interrupted' : 'refused';
         const deadline = this.invocation.minus(RESPONSE_RESERVE_MS);
-        await deadline.within(UNDO_WAIT_MS).race(Promise.allSettled([this.writer.save({ state }, [], deadline)]));
+        await deadline.within(UNDO_WAIT_MS).race(Promise.allSettled([this.writer.save({ state }, deadline)]));
       }
       throw error;
     }
   }
 
-  /** One save is on its way at a time, and the next takes along all that was set meanwhile. */
-  checkpoint(durable: boolean, deadline: Deadline): Promise<Saved> {
-    const save = async () => {
-      const change = this.nextSave?.durable ? this.durably : undefined;
+  /** Saves `checkpoints`. One save is on its way at a time, and the next takes along all that was set meanwhile. */
+  checkpoint({ durable }: { durable: boolean }, deadline: Deadline): Promise<Saved> {
+    if (durable) this.nextChange = this.durably;
+    this.nextSave ??= Promise.allSettled([this.lastSave]).then(async () => {
+      const change = this.nextChange;
+      this.nextChange = {};
       this.nextSave = undefined;
-      await this.checkpoints.shorten(this.settings.store, this.lifeMs, deadline);
+      await this.writer.shorten(deadline);
       this.checkIsNotEnding();
-      return withoutWrites(await this.writer.save({ ...change }, [], deadline));
-    };
-    this.nextSave ??= { durable, saved: Promise.allSettled([this.lastSave]).then(save) };
-    this.nextSave.durable ||= durable;
-    this.lastSave = this.nextSave.saved;
-    return this.lastSave;
+      return this.writer.save(change, deadline);
+    });
+    this.lastSave = this.nextSave;
+    return this.nextSave;
   }
 
   transaction(work: (client: unknown) => Promise<Entry>, deadline: Deadline): Promise<Saved> {
@@ -90,16 +94,15 @@ export class Lease<Write> implements Claim<Write> {
     if (this.isEnding) return WRITTEN;
     // Under REPEATABLE READ, each renewal would make the transaction fail again.
     if (this.writer.reruns > 0) throw new Error('The lease is not renewed while a transaction runs again.');
-    return withoutWrites(await this.writer.save({}, [], deadline));
+    return this.writer.save({}, deadline);
   }
 
   async commit(response: string, writes: readonly Write[], deadline: Deadline): Promise<Saved | ConditionFailed> {
     const { cache, store } = this.settings;
     const completion = completionOf(this.record, response);
     const startedAtMs = Date.now();
-    this.isEnding = true;
     try {
-      const saved = await this.writer.save(completion, writes, deadline);
+      const saved = await this.end(completion, writes, deadline);
       if (saved.kind !== 'written') return saved;
       cache?.add({ ...this.record, ...completion }, startedAtMs + this.timesOf('completed').lifeMs);
       if (this.checkpoints.hasPages) await this.checkpoints.dropPages(store, deadline);
@@ -110,14 +113,14 @@ export class Lease<Write> implements Claim<Write> {
     }
   }
 
-  async release({ state, mayHaveRun, forget }: Release, deadline: Deadline): Promise<Saved> {
-    this.isEnding = true;
-    const change = { state, mayHaveRun: this.record.mayHaveRun || mayHaveRun, ...(forget && { lifeMs: 0 }) };
-    return withoutWrites(await this.writer.save(change, [], deadline));
+  release(change: Change, deadline: Deadline): Promise<Saved> {
+    return this.end(change, [], deadline) as Promise<Saved>;
   }
 
+  /** Calls `onLost` if the key may have passed to another attempt. Returns the function that ends this. */
   keepAlive(onLost: () => void) {
-    if (this.request.execution || Number.isFinite(this.invocation.remainingMs)) return undefined;
+    const { request, settings, invocation } = this;
+    if (request.execution || settings.writesOnly || Number.isFinite(invocation.remainingMs)) return undefined;
     return keepRenewing(this.leaseMs, (deadline) => this.renew(deadline), onLost);
   }
 
@@ -127,16 +130,24 @@ export class Lease<Write> implements Claim<Write> {
     return { leaseMs, lifeMs: Math.max(lifeMs, leaseMs) };
   }
 
+  private end(change: Change, writes: readonly Write[], deadline: Deadline) {
+    const { settings, request, record } = this;
+    this.isEnding = true;
+    if (!settings.writesOnly) return this.writer.saveWith(change, writes, deadline);
+    // The handler has built its writes on our own operation id, and no earlier attempt's id has left a trace.
+    const recordAfter = (predecessor: KeyRecord | undefined) => {
+      this.writer = new RecordWriter(settings.store, { ...record, attempt: (predecessor?.attempt ?? 0) + 1 }, this);
+      return this.writer.recordWith(change);
+    };
+    return acquire(settings, request, { recordAfter, writes }, deadline);
+  }
+
   private checkIsNotEnding(): void {
     if (this.isEnding) throw new Error('The operation has already ended.');
   }
 
-  private get durably() {
-    return this.settings.store.mayLoseWrites && { durable: true };
-  }
-
-  private get lifeMs(): number {
-    return this.timesOf('running').lifeMs;
+  private get durably(): Change {
+    return this.settings.store.mayLoseWrites ? { durable: true } : {};
   }
 
   private get leaseMs(): number {

@@ -7,6 +7,7 @@ import { ResponseCache } from './response-cache.js';
 import { between, checkOptions, FLAG, FUNCTION, isText, type Rule, withMethod } from './rules.js';
 import type { Store } from './store.js';
 import { TTL_SECONDS } from './times.js';
+import { withoutRecords } from './unkeyed.js';
 
 export interface StoreOptions<Write> {
   /**
@@ -66,6 +67,8 @@ export interface Settings<Write> extends Policy {
 }
 
 export interface Protocol<Write, Context> extends Settings<Write> {
+  /** The settings for a request without a key. */
+  readonly unkeyed: Settings<Write>;
   report(report: OutcomeReport, context: Context | undefined): Promise<void>;
 }
 
@@ -103,7 +106,7 @@ export function createProtocol<Write, Context>(
   }
   if (writesOnly && !store.transact) throw new TypeError(`${caller}: option "writesOnly" needs a store with writes.`);
 
-  return {
+  const settings = {
     store,
     ttlMs,
     cache: options.cacheSize ? new ResponseCache(options.cacheSize) : undefined,
@@ -112,6 +115,10 @@ export function createProtocol<Write, Context>(
     atMostOnce,
     writesOnly,
     leaseMs: options.leaseSeconds && options.leaseSeconds * 1000,
+  };
+  return {
+    ...settings,
+    unkeyed: { ...settings, store: withoutRecords(store), cache: undefined },
     async report(report, context) {
       const { code, error, operationId } = report;
       const what =

@@ -1,14 +1,13 @@
 import type { Deadline } from '../../shared/deadline.js';
 import { expectationOf } from './acquire.js';
 import { Checkpoints, type Entry } from './checkpoints.js';
-import type { Saved } from './claim.js';
 import { logError } from './errors.js';
-import { type KeyState, type NewRecord, NOT_STORED, type RecordContent } from './record.js';
+import type { KeyState, NewRecord, RecordContent } from './record.js';
 import { type ConditionFailed, type Put, type Store, type Taken, WRITTEN } from './store.js';
 import { lastCall } from './times.js';
-import { problem, replay } from './verdict.js';
+import { problem, replay, type Saved } from './verdict.js';
 
-type Change = Partial<NewRecord>;
+export type Change = Partial<NewRecord>;
 
 export type Times = Pick<NewRecord, 'leaseMs' | 'lifeMs'>;
 
@@ -36,14 +35,19 @@ export class RecordWriter<Write> {
   }
 
   /** The record as it is to be written now. */
-  recordWith(change: Change | undefined, ...more: Entry[]): NewRecord {
-    const state = change?.state ?? this.record.state;
+  recordWith(change: Change, ...more: Entry[]): NewRecord {
+    const state = change.state ?? this.record.state;
     const checkpoints = state === 'completed' ? undefined : this.checkpoints.text(...more);
     // A spread that adds members takes V8 several times as long.
     return Object.assign({}, this.record, this.timing.timesOf(state), change, { checkpoints, revision: this.revision });
   }
 
-  async save(change: Change, writes: readonly Write[], deadline: Deadline): Promise<Saved | ConditionFailed> {
+  save(change: Change, deadline: Deadline): Promise<Saved> {
+    // Without writes there is no condition of theirs to fail.
+    return this.saveWith(change, [], deadline) as Promise<Saved>;
+  }
+
+  async saveWith(change: Change, writes: readonly Write[], deadline: Deadline): Promise<Saved | ConditionFailed> {
     while (this.committing) await deadline.bound(async () => this.committing);
     const { record, expected } = this.next(change);
     let result = await this.store.put(record, expected, writes, deadline);
@@ -59,6 +63,11 @@ export class RecordWriter<Write> {
     return isOwn ? WRITTEN : this.refusal(result);
   }
 
+  /** Makes sure that the next write is short. */
+  shorten(deadline: Deadline): Promise<void> {
+    return this.checkpoints.shorten(this.store, this.timing.timesOf('running').lifeMs, deadline);
+  }
+
   /** Commits what `work` does together with the checkpoint that it returns. */
   async transaction(work: (client: unknown) => Promise<Entry>, deadline: Deadline): Promise<Saved> {
     let hold: Hold | undefined;
@@ -72,7 +81,7 @@ export class RecordWriter<Write> {
       const entry = await work(client);
       while (this.committing) await this.committing;
       hold = this.holdWrites();
-      await this.checkpoints.shorten(this.store, this.timing.timesOf('running').lifeMs, deadline);
+      await this.shorten(deadline);
       offer = { entry, put: this.next({}, entry) };
       return offer.put;
     };
@@ -132,7 +141,6 @@ export class RecordWriter<Write> {
       return problem('idempotency_key_in_use', this.record);
     }
     // An earlier commit of this attempt has landed after all, and its response stands.
-    if (holder.response === NOT_STORED) return problem('idempotency_result_not_stored', holder);
     return replay(holder, holder.response);
   }
 }

@@ -1,5 +1,5 @@
 import { Deadline } from '../../shared/deadline.js';
-import type { Saved } from './claim.js';
+import type { Saved } from './verdict.js';
 
 // Node's timers fire at once when they are set for longer.
 const MAX_TIMER_MS = 2 ** 31 - 1;

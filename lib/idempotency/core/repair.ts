@@ -49,8 +49,9 @@ type Change = (record: RecordContent, checkpoints: Checkpoints) => Partial<Recor
 export function keyRepair<Result>({ store, ttlMs, scope, tenantOf, serialize }: KeySpace<Result>): KeyRepair<Result> {
   function locate(address: KeyAddress) {
     const reading = readKeyValue(address?.key);
-    if ('code' in reading)
+    if ('code' in reading) {
       throw new TypeError('Give the key as { key, tenant }, with a string, an integer or an array.');
+    }
     return { id: keyId(scope, tenantOf(address.tenant?.toString()), reading.key), keyTimeMs: timeOfKeyMs(reading.key) };
   }
 

@@ -6,7 +6,7 @@ import type { Operation, OutcomeReport } from './operation.js';
 import type { Protocol } from './protocol.js';
 import type { Invocation, KeyedRequest } from './request.js';
 import { RunningOperation } from './running-operation.js';
-import { LateClaim, unkeyedClaim } from './unleased.js';
+import { unkeyedRequest } from './unkeyed.js';
 import { type Problem, problem, type Replay, reportOf, type Verdict } from './verdict.js';
 
 export type { Attempt, ResultRules };
@@ -40,17 +40,16 @@ export async function begin<Result, Write, Context>(
   rules: ResultRules<Result>,
 ): Promise<Attempt<Result, Write> | Replay | Problem> {
   const deadline = Deadline.of(timer);
-  const KeyedClaim = protocol.writesOnly ? LateClaim : Lease;
-  const claim = request ? new KeyedClaim(protocol, request, deadline) : unkeyedClaim(protocol.store);
-  const acquired = await claim.acquire().catch(async (error: unknown) => {
+  const lease = new Lease(request ? protocol : protocol.unkeyed, request ?? unkeyedRequest(), deadline);
+  const acquired = await lease.acquire().catch(async (error: unknown) => {
     if (!isPermanent(error)) return problem('store_unavailable', undefined, { error });
     await protocol.report({ outcome: 'failed', tookOver: false, error }, context);
     throw error;
   });
   if (acquired.kind === 'written') {
-    const running = new RunningOperation<Result, Write>(protocol, claim, deadline, request?.tenant);
+    const running = new RunningOperation<Result, Write>(protocol, lease, deadline, request?.tenant);
     const report = (outcome: OutcomeReport) => protocol.report(outcome, context);
-    return new Attempt({ claim, running, rules, deadline, report, isKeyed: request !== undefined });
+    return new Attempt({ lease, running, rules, deadline, report, isKeyed: request !== undefined });
   }
   await protocol.report(reportOf(acquired, 'rejected'), context);
   return acquired;

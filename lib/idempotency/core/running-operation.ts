@@ -1,13 +1,13 @@
 import type { Deadline } from '../../shared/deadline.js';
 import type { Entry } from './checkpoints.js';
-import type { Claim, Saved } from './claim.js';
 import { IdempotencyError, isPermanent } from './errors.js';
 import { copyOf, fromJson, toJson } from './json-value.js';
+import type { Lease } from './lease.js';
 import type { Operation, WriteOptions } from './operation.js';
 import type { Settings } from './protocol.js';
 import { Steps } from './steps.js';
 import { lastCall, RELEASE_RESERVE_MS } from './times.js';
-import { type Problem, problem } from './verdict.js';
+import { type Problem, problem, type Saved } from './verdict.js';
 
 export interface QueuedWrite<Result, Write> {
   readonly write: Write;
@@ -21,7 +21,7 @@ export class RunningOperation<Result, Write> {
   hadNoEffect = false;
   /** False while the result is being committed, and afterwards. */
   isOpen = true;
-  /** The library's own errors that the handler got. If it lets one pass, that problem is the response. */
+  /** The library's own errors that the handler got. */
   problems: Map<unknown, Problem> | undefined;
   private steps: Steps | undefined;
   private unsettled: Set<Promise<unknown>> | undefined;
@@ -33,12 +33,13 @@ export class RunningOperation<Result, Write> {
 
   constructor(
     private readonly settings: Settings<Write>,
-    private readonly claim: Claim<Write>,
+    readonly lease: Lease<Write>,
     private readonly deadline: Deadline,
     tenant: string | undefined,
   ) {
-    const { operationId, startedAtMs, attempt, mayHaveRun, format } = claim.record;
-    this.stopKeepingAlive = claim.keepAlive?.(() => this.abort(problem('idempotency_key_in_use', claim.record)));
+    const { operationId, startedAtMs, attempt, mayHaveRun, format } = lease.record;
+    const onLost = () => this.abort(problem('idempotency_key_in_use', lease.record));
+    this.stopKeepingAlive = tenant === undefined ? undefined : lease.keepAlive(onLost);
     const running = this;
     this.operation = {
       operationId,
@@ -51,15 +52,15 @@ export class RunningOperation<Result, Write> {
         return running.signal;
       },
       get checkpoints() {
-        return claim.checkpoints.all;
+        return lease.checkpoints.all;
       },
       write: (write, options) => this.write(write, options),
       step: (name, work, options) => this.start('step()', () => this.allSteps().step(name, work, options)),
       transaction: (name, work) => this.start('transaction()', () => this.allSteps().transaction(name, work)),
       checkpoint: (name, value) =>
         this.start('checkpoint()', () => {
-          claim.checkpoints.set(name, fromJson(toJson(value)));
-          return this.save(false);
+          lease.checkpoints.set(name, fromJson(toJson(value)));
+          return this.save();
         }),
       markNoEffect: () => {
         // A step knows nothing of what the handler did before it.
@@ -100,7 +101,7 @@ export class RunningOperation<Result, Write> {
     const { remainingMs } = this.deadline.minus(RELEASE_RESERVE_MS);
     if (this.abortReason) this.controller.abort(this.abortReason);
     else if (this.isOpen && Number.isFinite(remainingMs)) {
-      const timedOut = problem('timed_out', this.claim.record);
+      const timedOut = problem('timed_out', this.lease.record);
       this.abortTimer = setTimeout(() => this.abort(timedOut), Math.max(0, remainingMs));
     }
     return this.controller.signal;
@@ -127,30 +128,26 @@ export class RunningOperation<Result, Write> {
 
   private allSteps(): Steps {
     if (this.abortReason) throw this.abortReason;
-    const { record, checkpoints } = this.claim;
     this.hadNoEffect = false;
-    this.steps ??= new Steps({
-      record,
-      checkpoints,
-      save: (durable) => this.save(durable),
-      saveSoon: () => {
-        clearTimeout(this.saveTimer);
-        // If this save fails, the next write carries the same checkpoints and reports its own failure.
-        this.saveTimer = setTimeout(() => Promise.allSettled([this.save(false)]), 0);
-      },
-      saveWith: (work) => this.saveWith(work),
-      stop: (code, detail, error) => this.stop(problem(code, record, { detail, error })),
-    });
+    this.steps ??= new Steps(this);
     return this.steps;
   }
 
-  private async save(durable: boolean): Promise<void> {
+  /** Rejects unless the checkpoints are saved. With `durable`, not even a store that may lose writes loses them. */
+  async save({ durable = false } = {}): Promise<void> {
     this.checkIsOpen('checkpoint()');
     clearTimeout(this.saveTimer);
-    await this.expectWritten(this.claim.checkpoint(durable, lastCall(this.deadline)));
+    await this.expectWritten(this.lease.checkpoint({ durable }, lastCall(this.deadline)));
   }
 
-  private saveWith(work: (client: unknown) => Promise<Entry>): Promise<void> {
+  /** Saves in a moment, unless another write comes first. If this fails, the next write carries the same. */
+  saveSoon(): void {
+    clearTimeout(this.saveTimer);
+    this.saveTimer = setTimeout(() => Promise.allSettled([this.save()]), 0);
+  }
+
+  /** Saves the checkpoint that `work` returns, in the same transaction. An error of `work` passes through. */
+  saveWith(work: (client: unknown) => Promise<Entry>): Promise<void> {
     if (!this.settings.store.transaction) throw new TypeError('transaction(): it needs the PostgreSQL store.');
     const ownErrors: unknown[] = [];
     const watched = (client: unknown) =>
@@ -158,11 +155,11 @@ export class RunningOperation<Result, Write> {
         ownErrors.push(error);
         throw error;
       });
-    return this.expectWritten(this.claim.transaction(watched, lastCall(this.deadline)), ownErrors);
+    return this.expectWritten(this.lease.transaction(watched, lastCall(this.deadline)), ownErrors);
   }
 
   private async expectWritten(saving: Promise<Saved>, ownErrors: readonly unknown[] = []): Promise<void> {
-    const { record } = this.claim;
+    const { record } = this.lease;
     const saved = await saving.catch((error: unknown) => {
       if (isPermanent(error) || ownErrors.includes(error)) throw error;
       throw this.stop(problem('store_unavailable', record, { error }));
@@ -173,7 +170,8 @@ export class RunningOperation<Result, Write> {
     throw this.stop(reason);
   }
 
-  private stop(found: Problem): Error {
+  /** The error for a problem. If the handler lets it pass, that problem is the response. */
+  stop(found: Problem): Error {
     const error = new IdempotencyError(found.code, found);
     this.problems ??= new Map();
     this.problems.set(error, found);

@@ -3,9 +3,10 @@ import { derivedId } from '../../shared/ids.js';
 import type { Checkpoints, Entry } from './checkpoints.js';
 import { fromJson, toJson } from './json-value.js';
 import type { StepOptions } from './operation.js';
-import type { KeyProblemCode } from './problems.js';
 import type { RecordContent } from './record.js';
 import { checkOptions, FLAG, isText } from './rules.js';
+import type { RunningOperation } from './running-operation.js';
+import { problem } from './verdict.js';
 
 /** A step's checkpoint. Only an `atMostOnce` step saves that it has started. */
 export type StepState =
@@ -23,17 +24,7 @@ export function stepsOf(checkpoints: Checkpoints): Map<string, StepState> {
   return new Map(entries.map(([name, step]) => [name.slice(PREFIX.length), step as StepState]));
 }
 
-/** What steps need of their attempt. Its saves reject unless they are made. */
-export interface StepHost {
-  readonly record: RecordContent;
-  readonly checkpoints: Checkpoints;
-  save(durable: boolean): Promise<void>;
-  /** Saves in a moment, unless another write comes first. */
-  saveSoon(): void;
-  saveWith(work: (client: unknown) => Promise<Entry>): Promise<void>;
-  /** The error for a step that may not run, which then also decides the attempt's response. */
-  stop(code: KeyProblemCode, detail: string, cause?: unknown): Error;
-}
+type StepHost = Pick<RunningOperation<unknown, unknown>, 'lease' | 'save' | 'saveSoon' | 'saveWith' | 'stop'>;
 
 // Tells `markNoEffect` which of the steps that run at once has called it.
 const currentStep = new AsyncLocalStorage<{ readonly host: StepHost; hadNoEffect: boolean }>();
@@ -78,9 +69,9 @@ export class Steps {
     if (this.running.has(name) || this.finished.has(name)) {
       throw new TypeError(`${caller}: two steps are named ${JSON.stringify(name)}. In a loop, add the item's id.`);
     }
-    const saved = this.host.checkpoints.get(PREFIX + name) as StepState | undefined;
-    if (saved?.state === 'started') throw this.host.stop('idempotency_outcome_unknown', unknownDetail(name));
-    if (saved?.state === 'notStored') throw this.host.stop('idempotency_result_not_stored', notStoredDetail(name));
+    const saved = this.host.lease.checkpoints.get(PREFIX + name) as StepState | undefined;
+    if (saved?.state === 'started') throw this.unknown(name);
+    if (saved?.state === 'notStored') throw this.notStored(name);
     this.running.add(name);
     try {
       const json = saved ? saved.json : await perform();
@@ -93,16 +84,16 @@ export class Steps {
 
   private async perform(name: string, work: (key: string) => unknown, atMostOnce: boolean): Promise<string> {
     const { host } = this;
-    const set = (state: StepState | undefined) => host.checkpoints.set(...entryOf(name, state));
+    const set = (state: StepState | undefined) => host.lease.checkpoints.set(...entryOf(name, state));
     const step = { host, hadNoEffect: true };
     let value: unknown;
     try {
       if (atMostOnce) {
         set({ state: 'started' });
-        await host.save(true);
+        await host.save({ durable: true });
       }
       step.hadNoEffect = false;
-      value = await currentStep.run(step, work, stepKey(host.record, name));
+      value = await currentStep.run(step, work, stepKey(host.lease.record, name));
     } catch (error) {
       if (step.hadNoEffect) set(undefined);
       throw error;
@@ -113,21 +104,25 @@ export class Steps {
       json = toJson(value);
     } catch (error) {
       set({ state: 'notStored' });
-      throw host.stop('idempotency_result_not_stored', notStoredDetail(name), error);
+      throw this.notStored(name, error);
     }
     set({ state: 'finished', json });
     // Its saved start already keeps an `atMostOnce` step from running again, so the commit may save it for no call.
     if (atMostOnce) host.saveSoon();
-    else await host.save(false);
+    else await host.save();
     return json;
   }
+
+  private unknown(name: string): Error {
+    const detail = `The step ${JSON.stringify(name)} may have taken effect, so it will not run again and retrying does not help. The operator of this service must find out what happened.`;
+    return this.host.stop(problem('idempotency_outcome_unknown', this.host.lease.record, { detail }));
+  }
+
+  private notStored(name: string, error?: unknown): Error {
+    const detail = `The step ${JSON.stringify(name)} took effect, but its result could not be stored, so it will not run again. The operator of this service must supply the result.`;
+    return this.host.stop(problem('idempotency_result_not_stored', this.host.lease.record, { detail, error }));
+  }
 }
-
-const unknownDetail = (name: string): string =>
-  `The step ${JSON.stringify(name)} may have taken effect, so it will not run again and retrying does not help. The operator of this service must find out what happened.`;
-
-const notStoredDetail = (name: string): string =>
-  `The step ${JSON.stringify(name)} took effect, but its result could not be stored, so it will not run again. The operator of this service must supply the result.`;
 
 /** Part of the stored format. From format 3 on it comes from the request alone, so it outlives a record that is lost. */
 const stepKey = ({ format, id, fingerprint, operationId }: RecordContent, name: string): string =>

@@ -1,6 +1,7 @@
 import type { OutcomeReport } from './operation.js';
 import { KEY_PROBLEMS, type KeyProblemCode, REUSED_WHILE_UNKNOWN } from './problems.js';
-import { outcomeIsUnknown, type RecordContent } from './record.js';
+import { NOT_STORED, outcomeIsUnknown, type RecordContent } from './record.js';
+import type { Written } from './store.js';
 
 /** The handler ran, and this is what to send. It differs from what the handler returned after `ifConditionFails`. */
 export interface Fresh<Result> {
@@ -34,6 +35,9 @@ export interface Problem {
   readonly error?: unknown;
 }
 
+/** How a write of the record went. A `Replay` means that a response is stored, and a `Problem` that the key is lost. */
+export type Saved = Written | Replay | Problem;
+
 /** How a request ends, unless it ends in a thrown error. */
 export type Verdict<Result> = Fresh<Result> | Replay | Problem;
 
@@ -58,12 +62,11 @@ export function problem(
   };
 }
 
-export const replay = ({ operationId }: RecordContent, response: string): Replay => ({
-  kind: 'replay',
-  outcome: 'replayed',
-  operationId,
-  response,
-});
+/** What every repeat of a completed operation gets. */
+export function replay(record: RecordContent, response: string): Replay | Problem {
+  if (response === NOT_STORED) return problem('idempotency_result_not_stored', record);
+  return { kind: 'replay', outcome: 'replayed', operationId: record.operationId, response };
+}
 
 /** `ofProblem` is the outcome of a problem that is not the store's failure. */
 export function reportOf(verdict: Verdict<unknown>, ofProblem: 'rejected' | 'failed'): OutcomeReport {

@@ -1,7 +1,6 @@
 import { Database, type DynamoDBSender, type Item, type Write } from '../../../shared/database.js';
 import type { Deadline } from '../../../shared/deadline.js';
 import { createDynamoDBClient } from '../../../shared/dynamodb-client.js';
-import { withoutWrites } from '../../core/claim.js';
 import { gatherPuts } from '../../core/gather.js';
 import type { NewRecord } from '../../core/record.js';
 import {
@@ -12,6 +11,7 @@ import {
   type Store,
   type Taken,
   WRITTEN,
+  type Written,
 } from '../../core/store.js';
 import type { TableOptions } from '../../table-options.js';
 import { Batches, MAX_STATEMENTS } from './batch.js';
@@ -59,7 +59,7 @@ export function dynamoDBStore(options: TableOptions = {}): Store<Write> & Requir
   const batches = new Batches(database, tableName);
   const gathered = gatherPuts({
     maxSize: MAX_STATEMENTS,
-    putOne: (one, deadline) => put(one, [], deadline).then(withoutWrites),
+    putOne: (one, deadline) => put(one, [], deadline) as Promise<Written | Taken>,
     async putMany(puts, deadline) {
       const items = puts.map(async ({ record, expected }) => ({ item: await itemOf(record, deadline), expected }));
       const results = await batches.put(await Promise.all(items), deadline);
