@@ -26,6 +26,8 @@ const NUMBER_MARKER = randomUUID();
 /** The same numbers as `parseExactJson`, but `JSON.parse` does the parsing: it is far faster on long strings. */
 export function parseJson(text: string): unknown {
   if (!MAY_HOLD_INEXACT_NUMBER.test(text)) return JSON.parse(text);
+  // Throws for a malformed number, which a marker would hide, and for a heap of them that is no JSON at all.
+  JSON.parse(text);
   const { marked, membersInText } = markInexactNumbers(text);
   let membersParsed = 0;
 
@@ -71,8 +73,6 @@ function markInexactNumbers(text: string): { marked: string; membersInText: numb
       LONG_NUMBER.lastIndex = index;
       const literal = LONG_NUMBER.exec(text)?.[0];
       if (literal === undefined) continue;
-      // Throws for a malformed number, which the marker would hide.
-      JSON.parse(literal);
       const number = parseNumber(literal);
       if (number instanceof ExactNumber) {
         marked += text.slice(copiedUpTo, index) + JSON.stringify([NUMBER_MARKER, number.text]);

@@ -15,6 +15,8 @@ import {
 const MAX_PARSED_BYTES = 16 * 2 ** 20;
 const MAX_JSON_VALUES = 500_000;
 const MAX_FORM_FIELDS = 20_000;
+/** A form with more text than this, files aside, counts by its bytes. */
+const MAX_FORM_TEXT = 2 * 2 ** 20;
 
 const URL_ENCODED = 'application/x-www-form-urlencoded';
 export const MULTIPART = 'multipart/form-data';
@@ -25,17 +27,15 @@ export const isFormType = (mediaType: string | undefined): boolean =>
 /** A body without a media type is tried as JSON too. */
 const isJsonType = (mediaType: string | undefined): boolean => !mediaType || /[/+]json$/.test(mediaType);
 
-const isParsedAsText = (mediaType: string | undefined): boolean => isJsonType(mediaType) || mediaType === URL_ENCODED;
-
 export const maxBytesOf = (mediaType: string | undefined): number =>
-  isParsedAsText(mediaType) ? MAX_PARSED_BYTES : MAX_BODY_BYTES;
+  isJsonType(mediaType) ? MAX_PARSED_BYTES : MAX_BODY_BYTES;
 
 /** The body's bytes without their compression. Bytes that cannot be unpacked, or are a large file, stay as they are. */
 export function unpackedBody(request: HttpRequest, sent: Uint8Array, mediaType: string | undefined): Uint8Array {
   if (sent.length > maxBytesOf(mediaType)) throw new BodyTooLargeError(maxBytesOf(mediaType));
   const bytes = unpack(sent, codingsIn(request.header('content-encoding')), MAX_PARSED_BYTES) ?? sent;
   if (bytes !== 'tooLarge') return bytes;
-  if (isParsedAsText(mediaType)) throw new BodyTooLargeError(MAX_PARSED_BYTES, 'bytes once it is unpacked');
+  if (isJsonType(mediaType)) throw new BodyTooLargeError(MAX_PARSED_BYTES, 'bytes once it is unpacked');
   return sent;
 }
 
@@ -54,6 +54,7 @@ export function parseBody(bytes: Uint8Array, contentType: string | undefined): u
 }
 
 function parseForm(bytes: Uint8Array): unknown {
+  if (bytes.length > MAX_FORM_TEXT) return bytes;
   const text = textOf(bytes);
   // curl labels any body as a form. Read as one, {"a":"1+1"} would equal {"a":"1 1"}.
   if (/^\s*[{[<]/.test(text)) return bytes;
@@ -72,9 +73,9 @@ async function parseMultipart(bytes: Uint8Array, contentType: string): Promise<u
   const body = Buffer.from(bytes);
   limitFields(body, `\n--${/boundary="?([^";]*)/i.exec(contentType)?.[1]?.trim() ?? ''}`);
   const form = await new Response(body, { headers: { 'content-type': contentType } }).formData();
+  const text = [...form].flatMap(([name, value]) => [name, typeof value === 'string' ? value : value.name]).join('');
   // The parser reads all bytes that are not UTF-8 as U+FFFD, which would make different texts equal.
-  const texts = [...form].flatMap(([name, value]) => [name, typeof value === 'string' ? value : value.name]);
-  return texts.some((text) => text.includes('\ufffd')) ? bytes : fieldsOfFormData(form);
+  return text.length > MAX_FORM_TEXT || text.includes('\ufffd') ? bytes : fieldsOfFormData(form);
 }
 
 export async function fieldsOfFormData(form: FormData): Promise<unknown> {

@@ -5,7 +5,7 @@ import { createProtocol, type DefaultStore, type Protocol } from '../core/protoc
 import { begin, type ResultRules } from '../core/run.js';
 import type { Verdict } from '../core/verdict.js';
 import { type Call, identify } from './identify.js';
-import { checkCombinations, type GuardOptions, HTTP_RULES } from './options.js';
+import { checkAppOptions, HTTP_RULES, type HttpOptions } from './options.js';
 import { problemReply } from './problem.js';
 import type { HttpRequest } from './request.js';
 import { fromStored, isFinalStatus, type Reply, statusOf, toStored, UnstorableBody } from './response.js';
@@ -41,14 +41,14 @@ export class Guard<Source, Context, Write> {
     serialize: (response) => toJson(toStored(response)),
   };
 
-  /** `marksOf` tells services apart where they need no `name`. */
+  /** Only Lambda gives `marksOf`, which tells services apart, and so only there may `name` be left out. */
   constructor(
     caller: string,
-    private readonly options: GuardOptions<Source, Context, Write>,
+    private readonly options: HttpOptions<Source, Context, Write>,
     defaultStore: DefaultStore,
     private readonly marksOf?: (source: Source, context: Context) => string[],
   ) {
-    checkCombinations(caller, { ...options }, marksOf === undefined);
+    if (!marksOf) checkAppOptions(caller, options);
     this.protocol = createProtocol(caller, options, HTTP_RULES, defaultStore);
   }
 
@@ -92,8 +92,11 @@ export class Guard<Source, Context, Write> {
         const verdict = await attempt.fail(error);
         return verdict.kind === 'rethrow' ? undefined : reply(verdict);
       },
-      abandon: async () => reply(await attempt.abandon()),
-      forget: async () => void (await attempt.forget()),
+      async abandon() {
+        // Without a key there is no lease, and nothing has timed out.
+        return attempt.isIdle ? this.finish(undefined) : reply(await attempt.abandon());
+      },
+      forget: () => attempt.forget(),
     };
   }
 

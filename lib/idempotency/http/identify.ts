@@ -4,7 +4,7 @@ import type { IgnoredPaths } from '../core/fingerprint.js';
 import { GLOBAL_TENANT, httpScopeOf, readKeyValue, readTenant } from '../core/key.js';
 import { keyId } from '../core/record.js';
 import type { Invocation, KeyedRequest } from '../core/request.js';
-import type { GuardOptions } from './options.js';
+import type { HttpOptions } from './options.js';
 import { type HttpProblem, USED_WITH_OTHER_SERVICE } from './problem.js';
 import type { HttpRequest } from './request.js';
 import { fingerprintRequest } from './request-fingerprint.js';
@@ -28,7 +28,7 @@ const MAX_SUBJECT_LENGTH = 200;
 /** Reads a request's key, tenant and fingerprint, in that order. Nothing means that it runs without a key. */
 export async function identify<Source, Context, Write>(
   { request, source, context }: Call<Source, Context>,
-  options: GuardOptions<Source, Context, Write>,
+  options: HttpOptions<Source, Context, Write>,
   ignored: IgnoredPaths,
   marksOf?: (source: Source, context: Context) => string[],
 ): Promise<Identity | HttpProblem | undefined> {
@@ -41,7 +41,7 @@ export async function identify<Source, Context, Write>(
     const needsKey = required && (methods !== undefined || NEED_A_KEY.includes(method));
     return reading.code === 'idempotency_key_missing' && !needsKey ? undefined : reading;
   }
-  const tenant = tenantOf === 'global' ? GLOBAL_TENANT : readTenant(await tenantOf(source, context));
+  const tenant = tenantOf === 'global' ? GLOBAL_TENANT : readTenant(await tenantOf?.(source, context));
   if (tenant === undefined) return { code: 'idempotency_tenant_unknown' };
 
   const marks = name ? undefined : marksOf?.(source, context);

@@ -32,7 +32,7 @@ export function peekBody(req: IncomingMessage, maxBytes: number): Promise<Uint8A
       if (size > maxBytes) {
         stop().resume();
         reject(new BodyTooLargeError(maxBytes));
-      } else if (req.complete) {
+      } else if (req.complete || size === declaredBytes) {
         const bytes = Buffer.concat(chunks);
         // In the same tick as the last read, before the stream can end.
         stop().unshift(bytes);

@@ -3,7 +3,7 @@ import type { ProtocolOptions } from '../core/protocol.js';
 import { FLAG, FUNCTION, isText, type Rule, TEXT } from '../core/rules.js';
 import { TABLE_RULES, type TableOptions } from '../table-options.js';
 
-export type TenantOption<Source, Context> =
+type TenantOption<Source, Context> =
   'global' | ((source: Source, context: Context) => TenantValue | Promise<TenantValue>);
 
 /** The options of every HTTP adapter. `Source` and `Context` are what the adapter's framework gives a handler. */
@@ -40,21 +40,17 @@ export interface HttpOptions<Source, Context, Write> extends ProtocolOptions<Wri
   readonly storeWhen?: (status: number, response: unknown) => boolean;
 }
 
-export interface GuardOptions<Source, Context, Write> extends HttpOptions<Source, Context, Write> {
-  readonly tenant: TenantOption<Source, Context>;
-}
-
 /** The options of an adapter that runs behind no gateway, so that only the app knows who it is and who is calling. */
-export interface AppOptions<Source, Context, Write> extends GuardOptions<Source, Context, Write> {
+export interface AppOptions<Source, Context, Write> extends HttpOptions<Source, Context, Write> {
   readonly name: string;
+  readonly tenant: TenantOption<Source, Context>;
 }
 
 const isToken = (value: unknown) => isText(value) && /^[\w!#$%&'*+.^`|~-]+$/.test(value);
 
-export const HTTP_RULES: Record<
-  Exclude<keyof HttpOptions<never, never, never>, keyof ProtocolOptions<never, never>>,
-  Rule
-> = {
+const isFieldPath = (value: unknown) => isText(value) && /^(body|query)(\.|$)/.test(value);
+
+export const HTTP_RULES: Record<string, Rule> = {
   ...TABLE_RULES,
   tenant: ["a function or 'global'", (value) => value === 'global' || typeof value === 'function'],
   name: TEXT,
@@ -62,30 +58,28 @@ export const HTTP_RULES: Record<
     "an array such as ['POST', 'PUT']",
     (value) => Array.isArray(value) && value.length > 0 && value.every(isToken),
   ],
-  header: ["a header's name", isToken],
+  ignoreFields: [
+    'an array of dotted paths that start with "body." or "query."',
+    (value) => Array.isArray(value) && value.every(isFieldPath),
+  ],
+  header: [
+    'the name of a header, and cannot go with "key", which replaces it',
+    (value, options) => isToken(value) && Object(options).key === undefined,
+  ],
   key: FUNCTION,
   required: FLAG,
   storeWhen: FUNCTION,
 };
 
-export function checkCombinations(
-  caller: string,
-  { tenant, name, key, header, ignoreFields }: { readonly [Name in keyof HttpOptions<never, never, never>]: unknown },
-  needsName: boolean,
-): void {
+export function checkAppOptions(caller: string, { tenant, name }: { tenant?: unknown; name?: unknown } = {}): void {
   if (tenant === undefined) {
     throw new TypeError(
       `${caller}: option "tenant" is required. Give a function that says who is calling, or 'global' to let all callers share their keys and responses.`,
     );
   }
-  if (needsName && name === undefined) {
+  if (name === undefined) {
     throw new TypeError(
       `${caller}: option "name" is required. Give a new service a name such as 'orders'. If this service has already run without one, give '${UNNAMED}', which keeps its keys.`,
     );
-  }
-  if (key && header) throw new TypeError(`${caller}: option "key" replaces "header". Give only one of them.`);
-  const strayPath = Array.isArray(ignoreFields) && ignoreFields.find((path) => !/^(body|query)(\.|$)/.test(path));
-  if (strayPath) {
-    throw new TypeError(`${caller}: "${strayPath}" in option "ignoreFields" must start with "body." or "query.".`);
   }
 }

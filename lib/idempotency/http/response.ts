@@ -43,6 +43,9 @@ export const isFinalStatus = (status: number): boolean => status < 500 && !TRANS
 /** How long a body may stay open before it counts as a stream. */
 export const OPEN_BODY_LIMIT_MS = 10_000;
 
+/** How long a handler may go on after its client has left. Until then its key stays in use. Lambda allows as long. */
+export const WAIT_AFTER_DISCONNECT_MS = 15 * 60_000;
+
 /** Stands in for a body that no replay can give. The key is completed without a response. */
 export class UnstorableBody extends TypeError {
   constructor(why: string) {

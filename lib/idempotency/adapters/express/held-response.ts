@@ -9,12 +9,10 @@ import {
   type Reply,
   toBody,
   UnstorableBody,
+  WAIT_AFTER_DISCONNECT_MS,
 } from '../../http/response.js';
 import { ownHeaders } from '../../http/sendable.js';
-import { applyHead, copyOfHeaders, resetHead, sendReply } from './response.js';
-
-// As long as Lambda lets a handler run. Until then the key stays in use, because the handler may still be working.
-const WAIT_AFTER_DISCONNECT_MS = 15 * 60_000;
+import { applyHead, copyOfHeaders, deferDestroy, resetHead, sendReply } from './response.js';
 
 type Method = 'writeHead' | 'flushHeaders' | 'write' | 'end' | 'setHeader' | 'appendHeader' | 'removeHeader';
 
@@ -45,7 +43,7 @@ export class HeldResponse {
       this.settle = resolve;
     });
     this.intercept('writeHead', (args) => this.onHead(args));
-    this.intercept('flushHeaders', () => void this.onWrite([]));
+    this.intercept('flushHeaders', () => this.onWrite([]));
     this.intercept('write', (args) => this.onWrite(args));
     this.intercept('end', (args) => this.onEnd(args));
     for (const method of ['setHeader', 'appendHeader', 'removeHeader'] as const) this.intercept(method);
@@ -145,10 +143,7 @@ export class HeldResponse {
   }
 
   private onEnd(args: unknown[]): ServerResponse {
-    if (this.append(args)) {
-      this.chunks = [bytesOf(this.chunks)];
-      this.close(toBody(bytesOf(this.chunks)));
-    }
+    if (this.append(args)) this.close(toBody(bytesOf(this.chunks)));
     return this.res;
   }
 
@@ -191,18 +186,3 @@ const bytesOf = (chunks: Buffer[]): Buffer => (chunks.length === 1 && chunks[0])
 
 const headersSentError = () =>
   Object.assign(new Error('Cannot set headers after they are sent to the client'), { code: 'ERR_HTTP_HEADERS_SENT' });
-
-/** For an error after a complete response, Express destroys the socket. The response must go out first. */
-function deferDestroy({ socket }: ServerResponse): (() => void) | undefined {
-  if (!socket) return undefined;
-  const { destroy } = socket;
-  let isDue = false;
-  socket.destroy = (error) => {
-    isDue ||= !error;
-    return error ? destroy.call(socket, error) : socket;
-  };
-  return () => {
-    socket.destroy = destroy;
-    if (isDue) socket.destroy();
-  };
-}

@@ -43,3 +43,18 @@ export function resetHead(res: ServerResponse, outerHeaders: OutgoingHttpHeaders
   for (const name of res.getHeaderNames()) if (!(name in outerHeaders)) res.removeHeader(name);
   for (const [name, value = ''] of Object.entries(outerHeaders)) res.setHeader(name, structuredClone(value));
 }
+
+/** For an error after a complete response, Express destroys the socket. The response must go out first. */
+export function deferDestroy({ socket }: ServerResponse): (() => void) | undefined {
+  if (!socket) return undefined;
+  const { destroy } = socket;
+  let isDue = false;
+  socket.destroy = (error) => {
+    isDue ||= !error;
+    return error ? destroy.call(socket, error) : socket;
+  };
+  return () => {
+    socket.destroy = destroy;
+    if (isDue) socket.destroy();
+  };
+}

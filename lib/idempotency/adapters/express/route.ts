@@ -16,10 +16,13 @@ export async function admit<Write>(
   refuseSecondPass(res.locals.idempotency);
   const { readable } = req;
   const exchange = await guard.begin({ request: requestOfExpress(req), source: req, context: res });
-  // A timeout may have responded meanwhile.
-  if (exchange.kind === 'reply') return res.headersSent ? undefined : void sendReply(res, exchange);
-  // Node discards the unread body of a client that has left. The handler must not run without it.
-  if (res.headersSent || (req.destroyed && !req.readableEnded)) return void (await exchange.forget());
+  // A timeout may have responded meanwhile. And Node discards the unread body of a client that has left.
+  const isTooLate = res.headersSent || (req.destroyed && !req.readableEnded);
+  if (exchange.kind === 'reply' || isTooLate) {
+    if (exchange.kind === 'exchange') await exchange.forget();
+    else if (!isTooLate) sendReply(res, exchange);
+    return undefined;
+  }
   // serverless-express marks the body as read once any middleware waits, and a later parser would then skip it.
   if (readable) req.readable = true;
   res.locals.idempotency = exchange.operation;
@@ -40,13 +43,13 @@ export async function runRest<Write>(exchange: Exchange<Write>, req: Request, re
 
 async function settleUnseen<Write>(exchange: Exchange<Write>, held: HeldResponse, req: Request): Promise<void> {
   const response = await held.ended;
-  if (!response) return void (await (exchange.isIdle() ? exchange.finish(undefined) : exchange.abandon()));
   const status = statusOf(response);
-  // Without a route, these come from middleware or from Express itself. A 307 or 308 sends the same key elsewhere.
+  // Without a route, an error or a redirect is that of middleware or of Express. A 307 or 308 sends the key elsewhere.
   if (!req.route && (status === 307 || status === 308)) await exchange.forget();
-  else if (exchange.willStore(response) && (req.route || status < 400)) return commit(exchange, held, response);
+  else if (response && exchange.willStore(response) && (req.route || status < 400))
+    return commit(exchange, held, response);
   else await exchange.abandon();
-  held.send({ kind: 'reply', response });
+  if (response) held.send({ kind: 'reply', response });
 }
 
 async function commit<Write>(exchange: Exchange<Write>, held: HeldResponse, response: ProxyResponse): Promise<void> {
