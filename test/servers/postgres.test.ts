@@ -8,36 +8,24 @@ import { storeSuite } from '../../lib/testing/index.js';
 import { completed, deadline, ownedBy, rivalOf, running, VACANT } from '../../lib/testing/store-suite/probe.js';
 import { gate } from '../support/library.js';
 import { COUNTERS_TABLE, ENCRYPTION_KEY, sqlIncrement, sqlSamples } from '../support/store-samples.js';
-import { startPgBouncer, startPostgres } from './support/postgres.js';
+import { openPool, startPgBouncer, startPostgres, watched } from './support/postgres.js';
 import { counted, expectServerClock } from './support/work.js';
 
 let server;
 let bouncer;
 let pool;
 const samples = sqlSamples(() => pool);
-const openPool = (settings) => new pg.Pool({ connectionString: server.url, ...settings }).on('error', () => {});
 
 function ownPool(settings) {
-  const own = openPool(settings);
+  const own = openPool(server.url, settings);
   onTestFinished(() => own.end());
   return own;
-}
-
-/** A pool that awaits `before(text)` ahead of each statement. */
-function watched(inner, before) {
-  return inner.on('connect', (connection) => {
-    const query = connection.query.bind(connection);
-    connection.query = async (statement) => {
-      await before(statement.text ?? statement, connection);
-      return query(statement);
-    };
-  });
 }
 
 beforeAll(async () => {
   server = await startPostgres();
   bouncer = await startPgBouncer(server);
-  pool = openPool();
+  pool = openPool(server.url);
   await pool.query(COUNTERS_TABLE);
   await postgresStore(pool).createTable();
 });
@@ -55,12 +43,13 @@ describe.each(
     'serializable, in another time zone': () => ({
       options: '-c default_transaction_isolation=serializable -c timezone=Pacific/Chatham',
     }),
+    'in binary mode, with parsers of its own': () => ({ binary: true, types: { getTypeParser: () => () => 'parsed' } }),
     encrypted: () => ({}),
   }),
 )('%s', (label, settings) => {
   let own;
   beforeAll(() => {
-    own = openPool(settings());
+    own = openPool(server.url, settings());
   });
   afterAll(() => own.end());
   const store = () =>
@@ -72,11 +61,62 @@ test('a new request is two statements, and a replay is one that writes nothing',
   const statements = [];
   const work = counted(postgresStore(watched(ownPool(), (text) => statements.push(text))));
   const nextTransaction = async () => (await pool.query('SELECT pg_snapshot_xmax(pg_current_snapshot()) AS id')).rows;
+  await work.send(randomUUID());
+  statements.length = 0;
   const key = randomUUID();
   const first = await work.send(key);
   expect(statements.splice(0)).toHaveLength(2);
   const before = await nextTransaction();
   expect([await work.send(key), statements.length, await nextTransaction()]).toEqual([first, 1, before]);
+});
+
+test('the puts of concurrent requests share one statement', async () => {
+  const statements = [];
+  const work = counted(postgresStore(watched(ownPool(), (text) => statements.push(text))));
+  await work.send(randomUUID());
+  statements.length = 0;
+  const keys = Array.from({ length: 50 }, () => randomUUID());
+  const results = await Promise.all(keys.map(work.send));
+  expect([await Promise.all(keys.map(work.send)), work.runs, statements.length]).toEqual([results, 51, 3]);
+});
+
+test('records that are locked, or that the server rejects, neither fail nor stall their neighbours', async () => {
+  const store = postgresStore(ownPool({ max: 1 }));
+  const [locked, inserting, rejected, ...others] = Array.from({ length: 10 }, () => running());
+  await store.put(locked, VACANT, [], deadline());
+  const rival = await pool.connect();
+  await rival.query('BEGIN');
+  await rival.query('SELECT FROM idempotency_keys WHERE id = $1 FOR UPDATE', [locked.id]);
+  await rival.query("INSERT INTO idempotency_keys VALUES ($1, '', 1, '{}', NULL, now(), now())", [inserting.id]);
+
+  const waiting = [
+    store.put(completed(locked), ownedBy(locked), [], deadline()),
+    store.put(inserting, VACANT, [], deadline()),
+  ];
+  const [bad, ...neighbours] = await Promise.allSettled(
+    [{ ...rejected, revision: 2 ** 40 }, ...others].map((record) => store.put(record, VACANT, [], deadline())),
+  );
+  expect(bad.reason.name).toBe('PermanentStoreError');
+  expect(neighbours.map(({ value }) => value.kind)).toEqual(others.map(() => 'written'));
+
+  await rival.query('ROLLBACK');
+  rival.release();
+  expect(await Promise.all(waiting)).toEqual([{ kind: 'written' }, { kind: 'written' }]);
+});
+
+test('statements are prepared on a direct connection, and stay on the index of a table that was empty', async () => {
+  await pool.query(postgresSchema({ table: 'growing' }));
+  await pool.query('VACUUM ANALYZE growing');
+  let connection;
+  const own = ownPool({ max: 1 }).on('connect', (opened) => (connection = opened));
+  const work = counted(postgresStore(own, { table: 'growing' }));
+  for (const _ of ['new', 'replay']) await Promise.all(['a', 'b', 'c'].map(work.send));
+  const { rows } = await connection.query('SELECT name, generic_plans FROM pg_prepared_statements');
+  expect(rows).toMatchObject([{ generic_plans: '3' }]);
+  const plan = await connection.query(`EXPLAIN EXECUTE ${rows[0].name} (${Array(12).fill('NULL')})`);
+  const lines = plan.rows.map((row) => row['QUERY PLAN']).join('\n');
+  expect(lines).not.toContain('Seq Scan');
+  expect(lines.match(/Index Cond/g)).toHaveLength(2);
 });
 
 test('thirty handlers wait at once on a pool of one connection', async () => {
@@ -93,12 +133,14 @@ test('thirty handlers wait at once on a pool of one connection', async () => {
   expect(await samples.count(counter)).toBe(30);
 });
 
-test("a commit leaves no setting behind on the pooler's connections", async () => {
+test("a commit leaves no setting or statement behind on the pooler's connections", async () => {
   const pooled = ownPool({ connectionString: bouncer.url });
   const work = counted(postgresStore(pooled), (operation) => operation.write(sqlIncrement(randomUUID())));
   await Promise.all(Array.from({ length: 10 }, () => work.send(randomUUID())));
-  const shown = await Promise.all(Array.from({ length: 10 }, () => pooled.query('SHOW statement_timeout')));
-  expect(new Set(shown.map(({ rows }) => rows[0].statement_timeout))).toEqual(new Set(['0']));
+  const leftovers =
+    "SELECT name FROM pg_settings WHERE source = 'session' AND name <> 'application_name' UNION SELECT name FROM pg_prepared_statements";
+  const shown = await Promise.all(Array.from({ length: 10 }, () => pooled.query(leftovers)));
+  expect(shown.flatMap(({ rows }) => rows)).toEqual([]);
 });
 
 test('a statement may affect no row only if it says so', async () => {

@@ -27,6 +27,7 @@ export const sqlIncrement = (counter) => ({
 /** For the store suite: counters in the table `counters`. */
 export const sqlSamples = (pool) => ({
   increment: sqlIncrement,
+  incrementWith: (client, counter) => client.query(sqlIncrement(counter)),
   failing: () => ({ text: "UPDATE counters SET n = 1 WHERE id = 'absent'" }),
   invalid: () => ({ text: 'DELETE FROM no_such_table' }),
   count: async (id) => (await pool().query('SELECT n FROM counters WHERE id = $1', [id])).rows[0]?.n ?? 0,

@@ -3,6 +3,7 @@ import { chownSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import pg from 'pg';
 import { freePort, locate, startProgram } from './program.js';
 
 /** PostgreSQL and PgBouncer refuse to run as root. */
@@ -46,7 +47,7 @@ export async function startPostgres(settings = {}) {
 }
 
 /** A pooler in transaction mode, whose few server connections change hands all the time. */
-export async function startPgBouncer(postgres) {
+export async function startPgBouncer(postgres, poolSize = 3) {
   const options = unprivilegedFolder('pgbouncer-');
   const port = await freePort();
   const configuration = `
@@ -58,7 +59,7 @@ listen_port = ${port}
 unix_socket_dir =
 auth_type = any
 pool_mode = transaction
-default_pool_size = 3
+default_pool_size = ${poolSize}
 server_round_robin = 1
 `;
   writeFileSync(join(options.cwd, 'pgbouncer.ini'), configuration);
@@ -70,4 +71,17 @@ server_round_robin = 1
       rmSync(options.cwd, { recursive: true });
     },
   };
+}
+
+export const openPool = (url, settings) => new pg.Pool({ connectionString: url, ...settings }).on('error', () => {});
+
+/** A pool that awaits `before(text)` ahead of each statement. */
+export function watched(pool, before) {
+  return pool.on('connect', (connection) => {
+    const query = connection.query.bind(connection);
+    connection.query = async (statement, values) => {
+      await before(statement.text ?? statement, connection);
+      return query(statement, values);
+    };
+  });
 }

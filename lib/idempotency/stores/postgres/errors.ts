@@ -1,38 +1,67 @@
+import type { Deadline } from '../../../shared/deadline.js';
 import { PermanentStoreError } from '../../core/errors.js';
 
 /** An error that the server sent. `code` is its SQLSTATE. */
-interface ServerError extends Error {
+interface ServerError {
   readonly code: string;
+  readonly message: string;
   readonly routine?: string;
 }
 
 // Connection, rollback, resources, shutdown or timeout, I/O, internal; a lock timeout, a standby, an idle timeout.
 const TRANSIENT_STATES = /^(08|40|53|57|58|XX|55P03|25006|25P03|25P04)/;
-const UNDEFINED_TABLE = '42P01';
+const MAX_RACES = 30;
 
-const isFromServer = (error: unknown): error is ServerError =>
-  error instanceof Error && 'severity' in error && 'code' in error;
+const REMEDIES: Readonly<Record<string, string>> = {
+  '42P01': " Create it with the store's createTable(), or put postgresSchema() in a migration.",
+  '25P02': ' The function of operation.transaction caught an SQL error. Let it throw, or use a SAVEPOINT.',
+};
 
-/** A serialization failure or a deadlock. Nothing was written, and the same call may pass at once. */
-export const isLostRace = (error: unknown): boolean =>
-  isFromServer(error) && (error.code === '40001' || error.code === '40P01');
+/** Looks inside the error of an ORM too. Prisma has its own names for the parts. */
+function serverErrorOf(error: unknown, depth = 0): ServerError | undefined {
+  if (!error || depth > 4) return undefined;
+  const { severity, code, routine, message, originalCode, originalMessage, cause, meta } = Object(error);
+  if (originalCode) return { code: originalCode, message: originalMessage };
+  if (severity && code) return { code, message, routine };
+  return serverErrorOf(cause ?? meta?.driverAdapterError, depth + 1);
+}
 
-function isPermanentCause(error: unknown): error is Error {
-  if (!(error instanceof Error)) return false;
+export const isFromStandby = (error: unknown): boolean => serverErrorOf(error)?.code === '25006';
+
+/**
+ * Calls again after a serialization failure or a deadlock, which leave nothing written. With `awaitsLocks`, also after a
+ * lock timeout, for as long as there is time.
+ */
+export async function retryingRaces<Result>(
+  deadline: Deadline,
+  call: () => Promise<Result>,
+  awaitsLocks = false,
+): Promise<Result> {
+  for (let round = 0; ; round++) {
+    try {
+      return await call();
+    } catch (error) {
+      const state = serverErrorOf(error)?.code;
+      const mayRetry = state === '55P03' ? awaitsLocks : (state === '40001' || state === '40P01') && round < MAX_RACES;
+      if (!mayRetry) throw error;
+      await deadline.backOff(round);
+    }
+  }
+}
+
+function isPermanentCause(error: Error, found: ServerError | undefined): boolean {
   // `pg` itself throws for a value that it cannot send, and for a missing password.
-  if (!isFromServer(error)) return error instanceof TypeError || error.message.startsWith('SASL:');
+  if (!found) return error instanceof TypeError || error.message.startsWith('SASL:');
   // A wrong number of values shares its SQLSTATE with every outage that a pooler reports.
-  return !TRANSIENT_STATES.test(error.code) || error.routine === 'exec_bind_message';
+  return !TRANSIENT_STATES.test(found.code) || found.routine === 'exec_bind_message';
 }
 
 /** The error itself if a retry may help, and otherwise a `PermanentStoreError`. `statement` names a handler's write. */
 export function classified(error: unknown, statement?: string): unknown {
-  if (!isPermanentCause(error)) return error;
-  const lacksKeyTable = !statement && isFromServer(error) && error.code === UNDEFINED_TABLE;
-  const remedy = lacksKeyTable
-    ? " Create it with the store's createTable(), or put postgresSchema() in a migration."
-    : '';
-  return new PermanentStoreError(`PostgreSQL rejected ${statement ?? 'the call'}: ${error.message}.${remedy}`, {
-    cause: error,
-  });
+  const found = serverErrorOf(error);
+  if (!(error instanceof Error) || error instanceof PermanentStoreError || !isPermanentCause(error, found))
+    return error;
+  const remedy = (!statement && found && REMEDIES[found.code]) || '';
+  const message = `PostgreSQL rejected ${statement ?? 'the call'}: ${(found ?? error).message}.${remedy}`;
+  return new PermanentStoreError(message, { cause: error });
 }

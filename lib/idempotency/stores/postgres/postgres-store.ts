@@ -1,108 +1,138 @@
 import { Deadline } from '../../../shared/deadline.js';
-import type { NewRecord } from '../../core/record.js';
-import { checkOptions, type Rule } from '../../core/rules.js';
-import type { Expectation, Row, Snapshot, Store, Taken, Written } from '../../core/store.js';
-import { type Connection, inTransaction, type PostgresPool, withConnection } from './connection.js';
-import { CLEAN_UP_BATCH, statementsFor, TABLE_NAME } from './statements.js';
-import { makeWrites, type SqlWrite } from './writes.js';
+import { gatherPuts } from '../../core/gather.js';
+import { checkOptions, FUNCTION, type Rule } from '../../core/rules.js';
+import type { Store } from '../../core/store.js';
+import { STORE_CALL_LIMIT_MS } from '../../core/times.js';
+import { classified, retryingRaces } from './errors.js';
+import { KeyTable, type Location, putMany, putOne, type Query, queryOn } from './key-table.js';
+import { borrow, type Connection, copyOf, type Pool, type PostgresPool } from './pool.js';
+import { CLEAN_UP_BATCH, quoted, schemaOf, TABLE_NAME, toSnapshot } from './statements.js';
+import { type Begin, runTransaction } from './transaction.js';
+import { commitIfWritten, makeWrites, type SqlWrite } from './writes.js';
 
-export interface PostgresStoreOptions {
+export interface PostgresStoreOptions<Client = Connection> {
   /**
    * The key table, with or without its schema.
    * @default 'idempotency_keys'
    */
   readonly table?: string;
+  /**
+   * Opens a transaction of your ORM for `operation.transaction`, and calls `run` in it.
+   * @default a transaction of `pg`
+   */
+  readonly transaction?: Begin<Client>;
 }
 
-export interface PostgresStore extends Required<Store<SqlWrite>> {
+export interface PostgresStore<Client = Connection> extends Store<SqlWrite<Client>> {
+  transact: NonNullable<Store<SqlWrite<Client>>['transact']>;
   /** Creates the key table unless it exists. Several processes may call it at once. */
   createTable(): Promise<void>;
   /** Deletes expired keys in small batches, and returns their number. They only take space: nothing replays them. */
   deleteExpired(): Promise<number>;
 }
 
+const DEFAULT_TABLE = 'idempotency_keys';
 const TABLE: Rule = [
   'a name such as "idempotency_keys" or "billing.keys": up to 52 lower-case letters, digits and underscores',
   (value) => typeof value === 'string' && TABLE_NAME.test(value),
 ];
 
-// Two CREATE TABLE IF NOT EXISTS at once can both find no table, and one then fails.
-const ONE_AT_A_TIME = "SELECT pg_advisory_xact_lock(hashtext('idempotent-payments schema'));";
-
-function statementsOf(caller: string, options: PostgresStoreOptions) {
-  checkOptions(caller, options, { table: TABLE });
-  return statementsFor(options.table ?? 'idempotency_keys');
+/** The SQL that creates the key table, for your own migrations. */
+export function postgresSchema(options: Pick<PostgresStoreOptions, 'table'> = {}): string {
+  checkOptions('postgresSchema', options, { table: TABLE });
+  return schemaOf(options.table ?? DEFAULT_TABLE);
 }
 
-/** The SQL that creates the key table, for your own migrations. */
-export const postgresSchema = (options: PostgresStoreOptions = {}): string =>
-  statementsOf('postgresSchema', options).schema;
+/** Keeps keys in PostgreSQL. It opens connections of its own with the settings of `pool`, until you end `pool`. */
+export function postgresStore<Client>(
+  pool: PostgresPool<unknown>,
+  options: PostgresStoreOptions<Client> & { readonly transaction: Begin<Client> },
+): PostgresStore<Client>;
+export function postgresStore<Client>(
+  pool: PostgresPool<Client>,
+  options?: PostgresStoreOptions<Client>,
+): PostgresStore<Client>;
+export function postgresStore(
+  pool: PostgresPool<unknown>,
+  options: PostgresStoreOptions<unknown> = {},
+): PostgresStore<unknown> {
+  if (!isPool(pool)) throw new TypeError('postgresStore: give it a Pool of the package pg.');
+  checkOptions('postgresStore', options, { table: TABLE, transaction: FUNCTION });
+  const { table = DEFAULT_TABLE } = options;
+  const keys = new KeyTable(pool, quoted(table));
+  const handlers = copyOf(pool, ['connect', 'acquire', 'release']);
 
-/** Keeps keys in PostgreSQL, and commits a handler's SQL with its response. You open and close `pool`. */
-export function postgresStore(pool: PostgresPool, options: PostgresStoreOptions = {}): PostgresStore {
-  // A lone client has `connect` too, and would mix the transactions of concurrent requests.
-  if (typeof pool?.totalCount !== 'number') throw new TypeError('postgresStore: give it a Pool of the package pg.');
-  const sql = statementsOf('postgresStore', options);
+  const onKeys = <Result>(deadline: Deadline, call: (query: Query, sql: Location) => Promise<Result>) =>
+    retrying(deadline, () => keys.use(deadline, call));
 
-  async function read(connection: Connection, id: string): Promise<Snapshot> {
-    const { rows } = await connection.query({ text: sql.get, values: [id] });
-    return toSnapshot(rows[0]);
-  }
+  const get: PostgresStore['get'] = (id, deadline) =>
+    onKeys(deadline, async (query, sql) => toSnapshot((await query(sql.get, [id])).rows[0]));
 
-  async function putRecord(connection: Connection, record: NewRecord, expected: Expectation): Promise<Written | Taken> {
-    const values = valuesOf(record);
-    if (expected.kind === 'owned') {
-      values.push(expected.owner, expected.maxRevision);
-      const { rowCount } = await connection.query({ text: sql.putIfOwned, values });
-      if (rowCount === 1) return { kind: 'written' };
-    } else {
-      const [row] = (await connection.query({ text: sql.putIfVacant, values })).rows;
-      if (row?.written === '1') return { kind: 'written' };
-      if (row?.content) return { kind: 'taken', ...toSnapshot(row) };
-    }
-    // A statement cannot see a rival that committed while it ran. The next one can.
-    return { kind: 'taken', ...(await read(connection, record.id)) };
-  }
+  const putAlone = gatherPuts({
+    maxSize: 100,
+    putOne: (put, deadline) => onKeys(deadline, (query, sql) => putOne(query, sql.put, put)),
+    putMany: (puts, deadline) => keys.use(deadline, (query, sql) => putMany(query, sql.put, puts)),
+  });
+
+  const beginWithPg =
+    (deadline: Deadline): Begin<unknown> =>
+    (run) =>
+      borrow(handlers, deadline, async (connection) => {
+        await connection.query('BEGIN');
+        await run(connection, (sql) => connection.query(sql));
+        await connection.query('COMMIT');
+      });
 
   return {
-    get: (id, deadline) => withConnection(pool, deadline, (connection) => read(connection, id)),
+    get,
 
-    put: (record, expected, writes, deadline) =>
-      withConnection(pool, deadline, (connection) => {
-        if (writes.length === 0) return putRecord(connection, record, expected);
-        return inTransaction(connection, deadline, async () => {
-          const result = await putRecord(connection, record, expected);
-          return result.kind === 'written' ? makeWrites(connection, writes) : result;
-        });
-      }),
+    put(record, expected, writes, deadline) {
+      if (writes.length === 0) return putAlone({ record, expected }, deadline);
+      return retrying(deadline, async () => {
+        const sql = await keys.locate(deadline);
+        return borrow(handlers, deadline, (connection) =>
+          commitIfWritten(connection, deadline, async () => {
+            const result = await putOne(queryOn(connection), sql.putBeforeWrites, { record, expected });
+            return result.kind === 'written' ? makeWrites(connection, writes) : result;
+          }),
+        );
+      });
+    },
 
     transact: (writes, deadline) =>
-      withConnection(pool, deadline, (connection) =>
-        inTransaction(connection, deadline, () => makeWrites(connection, writes)),
+      retrying(deadline, () =>
+        borrow(handlers, deadline, (connection) =>
+          commitIfWritten(connection, deadline, () => makeWrites(connection, writes)),
+        ),
       ),
 
+    async transaction(work, deadline) {
+      const oneCall = () => deadline.within(STORE_CALL_LIMIT_MS);
+      const location = await retrying(oneCall(), () => keys.locate(oneCall()));
+      const begin = options.transaction ?? beginWithPg(deadline);
+      return runTransaction({ begin, location, deadline, get: (id) => get(id, oneCall()) }, work);
+    },
+
     async createTable() {
-      await withConnection(pool, Deadline.of(), (connection) => connection.query(ONE_AT_A_TIME + sql.schema));
+      // Even with IF NOT EXISTS, CREATE needs the right to create, and two at once can both find no table.
+      const create = `DO $$ BEGIN IF to_regclass('${quoted(table)}') IS NULL THEN
+        PERFORM pg_advisory_xact_lock(hashtext('idempotent-payments schema')); ${schemaOf(table)} END IF; END $$`;
+      await retrying(Deadline.of(), () => borrow(keys.pool, Deadline.of(), (connection) => connection.query(create)));
     },
 
     async deleteExpired() {
       for (let total = 0; ; total += CLEAN_UP_BATCH) {
-        const { rowCount } = await withConnection(pool, Deadline.of(), (it) => it.query(sql.deleteExpired));
+        const { rowCount } = await onKeys(Deadline.of(), (query, sql) => query(sql.deleteExpired, []));
         if (rowCount !== CLEAN_UP_BATCH) return total + (rowCount ?? 0);
       }
     },
   };
 }
 
-// The response goes as bytes because `text` cannot hold the character U+0000.
-function valuesOf({ leaseMs, lifeMs, response, ...content }: NewRecord): unknown[] {
-  const bytes = response === undefined ? null : Buffer.from(response);
-  return [content.id, content.owner, content.revision, JSON.stringify(content), bytes, leaseMs, lifeMs];
-}
+// A lone client has `connect` too, and would mix the transactions of concurrent requests.
+const isPool = (pool: PostgresPool<unknown>): pool is Pool => typeof pool?.totalCount === 'number';
 
-function toSnapshot(row: Row | undefined): Snapshot {
-  const nowMs = Number(row?.now_ms);
-  if (!row?.content) return { record: undefined, nowMs };
-  const times = { leaseEndsAtMs: Number(row.lease_ends_at_ms), expiresAtMs: Number(row.expires_at_ms) };
-  return { record: { ...JSON.parse(row.content), ...times, response: row.response?.toString() }, nowMs };
-}
+const retrying = <Result>(deadline: Deadline, call: () => Promise<Result>): Promise<Result> =>
+  retryingRaces(deadline, call, true).catch((error: unknown) => {
+    throw classified(error);
+  });

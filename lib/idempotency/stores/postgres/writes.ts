@@ -1,10 +1,12 @@
+import type { Deadline } from '../../../shared/deadline.js';
 import { PermanentStoreError } from '../../core/errors.js';
-import type { ConditionFailed, Written } from '../../core/store.js';
-import type { Connection } from './connection.js';
+import type { ConditionFailed, PutResult, WithClient, Written } from '../../core/store.js';
+import { STORE_CALL_LIMIT_MS } from '../../core/times.js';
 import { classified } from './errors.js';
+import type { Connection } from './pool.js';
 
 /** One statement of the transaction that stores the response. If it affects no row, its condition has failed. */
-export interface SqlWrite {
+export interface SqlWrite<Client = Connection> extends WithClient<Client> {
   readonly text: string;
   /** For `$1`, `$2` and so on. */
   readonly values?: readonly unknown[];
@@ -19,7 +21,7 @@ const TRANSACTION_CONTROL = /^\s*(begin|start|commit|end|rollback|abort)\b/i;
 
 export async function makeWrites(
   connection: Connection,
-  writes: readonly SqlWrite[],
+  writes: readonly SqlWrite<unknown>[],
 ): Promise<Written | ConditionFailed> {
   for (const [index, write] of writes.entries()) {
     const name = `write ${index + 1}`;
@@ -37,4 +39,20 @@ export async function makeWrites(
     if (rowCount === 0 && !write.allowNoRows) return { kind: 'conditionFailed', index, item: undefined };
   }
   return { kind: 'written' };
+}
+
+/** Commits what `write` did if it says `written`, and rolls it back otherwise. */
+export async function commitIfWritten<Result extends PutResult>(
+  connection: Connection,
+  deadline: Deadline,
+  write: () => Promise<Result>,
+): Promise<Result> {
+  // A process that freezes here must not keep its key's row locked. LOCAL leaves nothing behind on a pooler.
+  const limitMs = Math.ceil(Math.max(1, Math.min(deadline.remainingMs, STORE_CALL_LIMIT_MS)));
+  await connection.query(
+    `BEGIN; SET LOCAL statement_timeout = ${limitMs}; SET LOCAL idle_in_transaction_session_timeout = ${limitMs}`,
+  );
+  const result = await write();
+  await connection.query(result.kind === 'written' ? 'COMMIT' : 'ROLLBACK');
+  return result;
 }
