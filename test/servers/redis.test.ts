@@ -1,43 +1,29 @@
 import { randomUUID } from 'node:crypto';
 import { inspect } from 'node:util';
-import { Cluster, Redis } from 'ioredis';
+import { Redis as Upstash } from '@upstash/redis';
+import { Cluster } from 'ioredis';
+import { Valkey } from 'iovalkey';
 import { createClient, createCluster, RESP_TYPES } from 'redis';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { encryptedStore, idempotent } from '../../lib/idempotency/index.js';
 import { redisStore } from '../../lib/idempotency/stores/redis/index.js';
 import { storeSuite } from '../../lib/testing/index.js';
+import { deadline, running, VACANT } from '../../lib/testing/store-suite/probe.js';
 import { ENCRYPTION_KEY } from '../support/store-samples.js';
-import { startRedis, startRedisCluster } from './support/redis.js';
+import { DURABLE, startRedis, startRedisCluster, VALKEY } from './support/redis.js';
+import { CLIENTS, close, connect, ownServer } from './support/redis-clients.js';
 import { counted, expectServerClock } from './support/work.js';
 
 let server;
 let cluster;
+let valkey;
 beforeAll(async () => {
-  server = await startRedis();
-  cluster = await startRedisCluster();
+  server = await startRedis(DURABLE);
+  cluster = await startRedisCluster(DURABLE);
+  valkey = VALKEY && (await startRedis(DURABLE, VALKEY));
 });
-afterAll(() => Promise.all([server.stop(), cluster.stop()]));
+afterAll(() => Promise.all([server.stop(), cluster.stop(), valkey?.stop()]));
 afterEach(() => vi.restoreAllMocks());
-
-const quiet = (client) => client.on('error', () => {});
-const close = (client) => (client.destroy ? client.destroy() : client.disconnect());
-
-const CLIENTS = {
-  ioredis: (url) => quiet(new Redis(url)),
-  'node-redis': (url) => quiet(createClient({ url })).connect(),
-};
-
-async function connect(driver, url) {
-  const client = await CLIENTS[driver](url);
-  onTestFinished(() => close(client));
-  return client;
-}
-
-async function ownServer(settings) {
-  const own = await startRedis(settings);
-  onTestFinished(() => own.stop());
-  return own;
-}
 
 describe.each(
   Object.entries({
@@ -50,7 +36,9 @@ describe.each(
         commandOptions: { typeMapping: { [RESP_TYPES.BLOB_STRING]: Buffer } },
       }).connect(),
     'ioredis on a cluster': () => new Cluster([cluster.nodes[0].url], { keyPrefix: 'app:' }),
-    'node-redis on a cluster': () => createCluster({ rootNodes: [{ url: cluster.nodes[0].url }] }).connect(),
+    'node-redis on a cluster': () =>
+      createCluster({ rootNodes: [{ url: cluster.nodes[0].url }], keyPrefix: 'app:' }).connect(),
+    ...(VALKEY && { 'iovalkey on Valkey': () => new Valkey(valkey.url) }),
     'ioredis, encrypted': () => CLIENTS.ioredis(server.url),
   }),
 )('%s', (label, open) => {
@@ -62,6 +50,13 @@ describe.each(
   const store = () =>
     label.endsWith('encrypted') ? encryptedStore(redisStore(client), { keys: [ENCRYPTION_KEY] }) : redisStore(client);
   for (const { name, run } of storeSuite({ store })) test(name, run);
+
+  test('concurrent keys with atMostOnce each run once', async () => {
+    const work = counted(store(), undefined, { atMostOnce: true });
+    const keys = Array.from({ length: 20 }, () => randomUUID());
+    expect(await Promise.all(keys.map(work.send))).toEqual(await Promise.all(keys.map(work.send)));
+    expect(work.runs).toBe(20);
+  });
 });
 
 test('keys spread over a cluster, and a client that is not for clusters is told so', async () => {
@@ -79,36 +74,42 @@ test('keys spread over a cluster, and a client that is not for clusters is told 
 });
 
 describe.each(Object.keys(CLIENTS))('with %s', (driver) => {
-  test('a new request is two round trips and a replay one, from the first call on', async () => {
+  test('new requests are two round trips and replays one, however many arrive together', async () => {
     const client = await connect(driver, server.url);
-    await client.ping();
     await server.call('SCRIPT', 'FLUSH');
+    const now = performance.now();
+    // The eviction policy is read again after a second.
+    vi.spyOn(performance, 'now').mockReturnValue(now);
+    const work = counted(redisStore(client));
+    await work.send(randomUUID());
     const monitor = await (await connect('ioredis', server.url)).monitor();
     onTestFinished(() => close(monitor));
     const sent = [];
-    monitor.on('monitor', (_time, [command], source) => source !== 'lua' && sent.push(command.toLowerCase()));
+    monitor.on('monitor', (_time, [command], source) => {
+      if (source !== 'lua' || command === 'INFO') sent.push(command.toLowerCase());
+    });
 
-    const work = counted(redisStore(client));
-    const key = randomUUID();
-    const first = await work.send(key);
+    const keys = Array.from({ length: 30 }, () => randomUUID());
+    const first = await Promise.all(keys.map(work.send));
     await client.echo('replay');
-    expect(await work.send(key)).toEqual(first);
+    expect(await Promise.all(keys.map(work.send))).toEqual(first);
     await client.echo('end');
-    await expect.poll(() => sent).toEqual(['eval', 'eval', 'echo', 'eval', 'echo']);
+    await expect.poll(() => sent).toEqual(['evalsha', 'evalsha', 'echo', 'evalsha', 'echo']);
   });
 
   test.each(['allkeys-lru', 'volatile-ttl'])(
-    'nothing new runs under the policy %s, even if it is set later',
+    'nothing new runs a second after the policy is set to %s',
     async (policy) => {
       const own = await ownServer();
       const work = counted(redisStore(await connect(driver, own.url)));
-      const first = await work.send('before');
+      await work.send('before');
       await own.call('CONFIG', 'SET', 'maxmemory-policy', policy);
+      vi.spyOn(performance, 'now').mockReturnValue(performance.now() + 1000);
       await expect(work.send('after')).rejects.toMatchObject({
         name: 'PermanentStoreError',
         message: expect.stringMatching(`${policy}.*noeviction`),
       });
-      expect([await work.send('before'), work.runs]).toEqual([first, 1]);
+      expect(work.runs).toBe(1);
     },
   );
 
@@ -145,6 +146,31 @@ describe.each(Object.keys(CLIENTS))('with %s', (driver) => {
   });
 });
 
+test('a key of another program fails alone', async () => {
+  const store = redisStore(await connect('ioredis', server.url));
+  const records = [running(), running(), running()];
+  await server.call('SET', `idempotency:${records[1].id}`, 'text');
+  const [before, bad, after] = await Promise.allSettled(records.map((it) => store.put(it, VACANT, [], deadline())));
+  expect([before.value.record.owner, after.value.kind]).toEqual([records[0].owner, 'written']);
+  expect(bad.reason.message).toMatch(/WRONGTYPE.*"prefix"/);
+});
+
+test.each([
+  ['INFO', undefined],
+  ['TIME', /not allowed from script.*lacks a command/],
+])('a server that does not allow %s from a script works, or says why not', async (command, message) => {
+  const client = await connect('ioredis', server.url);
+  // CONFIG is a command that this server does not allow from a script.
+  const evaluate = client.eval.bind(client);
+  client.evalsha = () => Promise.reject(new Error('NOSCRIPT'));
+  client.eval = (script, ...rest) =>
+    evaluate(script.replace(new RegExp(`'${command}'[^)]*`), "'CONFIG', 'GET', 'port'"), ...rest);
+  const sent = counted(redisStore(client)).send(randomUUID());
+  if (message)
+    await expect(sent).rejects.toMatchObject({ name: 'PermanentStoreError', message: expect.stringMatching(message) });
+  else expect(await sent).toBe(1);
+});
+
 test('a full server takes no new key, but stores the result of work under way and replays it', async () => {
   const own = await ownServer();
   const work = counted(redisStore(await connect('ioredis', own.url)), () => own.call('CONFIG', 'SET', 'maxmemory', 1));
@@ -165,6 +191,9 @@ test('Redis deletes a key when its TTL ends', async () => {
 
 test('mistakes in the set-up are named', async () => {
   expect(() => redisStore(Promise.resolve())).toThrow('await it');
+  expect(() => redisStore(new Upstash({ url: 'https://127.0.0.1:1', token: 'none', enableTelemetry: false }))).toThrow(
+    'For Upstash',
+  );
   expect(() => redisStore(createClient({ url: server.url }), { keyPrefix: 'a' })).toThrow('"keyPrefix"');
   await expect(counted(redisStore(createClient({ url: server.url }))).send('key')).rejects.toThrow('connect()');
   const writing = counted(redisStore(await connect('ioredis', server.url)), (operation) => operation.write({}));

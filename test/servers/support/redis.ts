@@ -1,20 +1,29 @@
-import { mkdtempSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { freePort, locate, startProgram } from './program.js';
 
 const SLOTS = 16384;
 
-/** A server on loopback, with `settings` as in redis.conf. `REDIS_SERVER` names another program, such as Valkey. */
-export async function startRedis(settings = {}) {
+export const DURABLE = { appendonly: 'yes', appendfsync: 'always' };
+
+/** Valkey's server, if this machine has one. */
+export const VALKEY =
+  process.env.VALKEY_SERVER ??
+  process.env.PATH.split(delimiter)
+    .map((folder) => join(folder, 'valkey-server'))
+    .find(existsSync);
+
+/** A server on loopback, with `settings` as in redis.conf. */
+export async function startRedis(settings = {}, path = locate('redis-server')) {
   const dir = mkdtempSync(join(tmpdir(), 'redis-'));
   const port = await freePort();
   const parameters = Object.entries({ bind: '127.0.0.1', port, dir, save: '', ...settings }).flatMap(
     ([name, value]) => [`--${name}`, ...[value].flat().map(String)],
   );
-  const start = () => startProgram(locate(process.env.REDIS_SERVER ?? 'redis-server'), parameters, /Ready to accept/);
+  const start = () => startProgram(path, parameters, /Ready to accept/);
   let program = await start();
   return {
     port,
@@ -36,11 +45,11 @@ export async function startRedis(settings = {}) {
 }
 
 /** Three primaries that share the slots evenly. */
-export async function startRedisCluster() {
+export async function startRedisCluster(settings = {}) {
   const nodes = [];
   for (let index = 0; index < 3; index++) {
     const busPort = await freePort();
-    const node = await startRedis({ 'cluster-enabled': 'yes', 'cluster-port': busPort });
+    const node = await startRedis({ ...settings, 'cluster-enabled': 'yes', 'cluster-port': busPort });
     const firstSlotOf = (position) => Math.floor((position * SLOTS) / 3);
     await node.call('CLUSTER', 'ADDSLOTSRANGE', firstSlotOf(index), firstSlotOf(index + 1) - 1);
     for (const earlier of nodes) await earlier.call('CLUSTER', 'MEET', '127.0.0.1', node.port, busPort);

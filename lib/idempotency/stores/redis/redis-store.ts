@@ -1,8 +1,11 @@
+import type { Deadline } from '../../../shared/deadline.js';
 import { PermanentStoreError } from '../../core/errors.js';
-import { checkOptions, TEXT } from '../../core/rules.js';
-import type { Snapshot, Store } from '../../core/store.js';
-import { awaitConnection, evaluate, type RedisClient } from './client.js';
-import { GET_SCRIPT, PUT_SCRIPT } from './scripts.js';
+import { gatherPuts } from '../../core/gather.js';
+import { checkOptions, type Rule, TEXT } from '../../core/rules.js';
+import { type Put, type Snapshot, type Store, type Taken, WRITTEN, type Written } from '../../core/store.js';
+import { awaitConnection, evaluate, isConnecting, isRedisClient, type RedisClient } from './client.js';
+import { confirmer } from './durability.js';
+import { EVICTION_POLICY, GET, PUT } from './scripts.js';
 
 export interface RedisStoreOptions {
   /**
@@ -10,50 +13,108 @@ export interface RedisStoreOptions {
    * @default 'idempotency:'
    */
   readonly prefix?: string;
+  /**
+   * What must have the mark of `atMostOnce` before the work starts.
+   * - `disk`: the primary's append-only file, and every replica.
+   * - `replicas`: every replica. For a service that replaces a failed primary with a replica, such as ElastiCache.
+   * - `service`: nothing more. For a service that confirms only durable writes, such as MemoryDB.
+   * @default 'disk'
+   */
+  readonly durability?: 'disk' | 'replicas' | 'service';
 }
 
-/** Keeps keys in Redis or Valkey, with one round trip for each call. It has no `write`. You open and close `client`. */
-export function redisStore(client: RedisClient, options: RedisStoreOptions = {}): Store<never> {
-  if (typeof client?.eval !== 'function') {
-    throw new TypeError('redisStore: give it an ioredis or node-redis client. If you have a promise of one, await it.');
-  }
-  checkOptions('redisStore', options, { prefix: TEXT });
-  const { prefix = 'idempotency:' } = options;
+const DURABILITY: Rule = [
+  '"disk", "replicas" or "service"',
+  (value) => /^(disk|replicas|service)$/.test(String(value)),
+];
+const POLICY_CHECK_MS = 1000;
 
-  async function run(script: string, id: string, values: string[]): Promise<Reply> {
-    const reply = await evaluate(client, script, prefix + id, values);
-    if (!Array.isArray(reply)) throw new PermanentStoreError("The Redis client did not return the script's reply.");
-    // A client may be set to give Buffers, and nil becomes null or, in RESP3, false.
-    return reply.map((value) => (value === null || value === false ? undefined : String(value)));
+/** Keeps keys in Redis or Valkey. It has no `write` and no `transaction`. You open and close `client`. */
+export function redisStore(client: RedisClient, options: RedisStoreOptions = {}): Store<never> {
+  if (!isRedisClient(client)) {
+    throw new TypeError(
+      'redisStore: give it a client of ioredis, iovalkey or node-redis. If you have a promise of one, await it. ' +
+        'For Upstash, connect one of these to its rediss:// address.',
+    );
+  }
+  checkOptions('redisStore', options, { prefix: TEXT, durability: DURABILITY });
+  const { prefix = 'idempotency:', durability = 'disk' } = options;
+  const confirm = durability === 'service' ? undefined : confirmer(client, durability === 'disk');
+  let isCluster = false;
+  let policyHoldsUntilMs = 0;
+  let policyCheck: Promise<void> | undefined;
+
+  async function send(puts: readonly Put[]): Promise<(Written | Taken)[]> {
+    const keys = puts.map(({ record }) => prefix + record.id);
+    const replies = (await evaluate(client, PUT, keys, puts.flatMap(valuesOf))) as unknown[];
+    return replies.map((reply) => (Array.isArray(reply) ? { kind: 'taken', ...toSnapshot(reply) } : WRITTEN));
+  }
+
+  const putOne = async (put: Put) => (await send([put]))[0] as Written | Taken;
+  const putTogether = gatherPuts({
+    maxSize: 100,
+    putOne,
+    putMany: (puts) =>
+      send(puts).catch((error: unknown) => {
+        // Many services put a cluster behind one address, so only the server can tell.
+        isCluster ||= /CROSSSLOT|same slot/i.test(String(error));
+        throw error;
+      }),
+  });
+
+  async function checkPolicy(key: string): Promise<void> {
+    const policy = String(await evaluate(client, EVICTION_POLICY, [key], []));
+    if (policy !== 'noeviction') {
+      throw new PermanentStoreError(
+        `Redis has maxmemory-policy ${policy}, so it may drop a key, whose request would then run again. ` +
+          'Set maxmemory-policy to noeviction, or keep these keys on another server than your cache.',
+      );
+    }
+    policyHoldsUntilMs = performance.now() + POLICY_CHECK_MS;
+  }
+
+  async function beforeNewKey(key: string, deadline: Deadline): Promise<void> {
+    // A driver queues commands while it is offline. This one would be sent after its caller had left, and hold the key.
+    await awaitConnection(client, deadline);
+    if (performance.now() < policyHoldsUntilMs) return;
+    policyCheck ??= checkPolicy(key).finally(() => (policyCheck = undefined));
+    await deadline.bound(async () => policyCheck);
   }
 
   return {
-    get: async (id) => toSnapshot(await run(GET_SCRIPT, id, [])),
+    mayLoseWrites: true,
 
-    async put({ leaseMs, lifeMs, response, ...content }, expected, _writes, deadline) {
-      // The other writes save work that has been done, and are worth the driver's wait.
-      if (expected.kind === 'vacant') await awaitConnection(client, deadline);
-      const condition = expected.kind === 'owned' ? [expected.owner, expected.maxRevision] : ['', ''];
-      const values = [...condition, content.owner, content.revision, leaseMs, lifeMs, JSON.stringify(content)];
-      if (response !== undefined) values.push(response);
-      const reply = await run(PUT_SCRIPT, content.id, values.map(String));
-      const [kind, policy] = reply;
-      if (kind === 'evicts') {
-        throw new PermanentStoreError(
-          `Redis has maxmemory-policy ${policy}, so it may drop a key, whose request would then run again. ` +
-            'Set maxmemory-policy to noeviction, or keep these keys on another server than your cache.',
-        );
+    get: async (id) => toSnapshot((await evaluate(client, GET, [prefix + id], [])) as unknown[]),
+
+    async put(record, expected, _writes, deadline) {
+      const key = prefix + record.id;
+      const isChecked = performance.now() < policyHoldsUntilMs && !isConnecting(client);
+      if (expected.kind === 'vacant' && !isChecked) await beforeNewKey(key, deadline);
+      const result = await (isCluster ? putOne : putTogether)({ record, expected }, deadline);
+      if (record.durable && (result.kind === 'written' || result.record?.owner === record.owner)) {
+        await confirm?.(key, record);
       }
-      return kind === 'written' ? { kind } : { kind: 'taken', ...toSnapshot(reply) };
+      return result;
     },
   };
 }
 
-type Reply = readonly (string | undefined)[];
+function valuesOf({ record, expected }: Put): string[] {
+  const { leaseMs, lifeMs, response, durable, ...content } = record;
+  const text = response === undefined ? JSON.stringify(content) : `${JSON.stringify(content)}\n${response}`;
+  const condition = expected.kind === 'owned' ? [expected.owner, expected.maxRevision] : ['', ''];
+  return [...condition, content.owner, content.revision, leaseMs, lifeMs, text].map(String);
+}
 
-function toSnapshot([, now, content, leaseEndsAtMs, expiresAtMs, response]: Reply): Snapshot {
+// A client may be set to give Buffers, and nil becomes null or, in RESP3, false.
+const textOf = (value: unknown) => (value === null || value === false ? undefined : String(value));
+
+function toSnapshot([now, content, leaseEndsAtMs, expiresAtMs, response]: unknown[]): Snapshot {
   const nowMs = Number(now);
-  if (content === undefined) return { record: undefined, nowMs };
-  const times = { leaseEndsAtMs: Number(leaseEndsAtMs), expiresAtMs: Number(expiresAtMs) };
-  return { record: { ...JSON.parse(content), ...times, response }, nowMs };
+  const record = JSON.parse(textOf(content) ?? 'null');
+  if (!record) return { record: undefined, nowMs };
+  record.leaseEndsAtMs = Number(leaseEndsAtMs);
+  record.expiresAtMs = Number(expiresAtMs);
+  record.response = textOf(response);
+  return { record, nowMs };
 }
