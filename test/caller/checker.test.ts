@@ -121,7 +121,7 @@ test.each([
   ['plainErrors', 'extra: Errors are application/problem+json'],
 ])('%s fails "%s"', async (flaw, rule) => {
   const url = new URL((await serveWith(flaw)).url);
-  const seen = await probe(httpEndpoint({ url, headers: new Headers(), authorization: {} }), '{"a":1,"b":2}', false);
+  const seen = await probe(httpEndpoint({ url, headers: new Headers(), authorization: {} }), '{"a":1,"b":2}');
   const failed = rules({ findings: judge(seen) }, 'FAIL');
   // Running again breaks every rule that compares two responses.
   expect(flaw === 'runsAgain' ? failed.slice(0, 1) : failed).toEqual([rule]);

@@ -65,10 +65,18 @@ function useStack(provider) {
         made.queue = queue;
         return { QueueUrl: `${QUEUE_HOST}/${queue.QueueName}` };
       },
-      'events:PutTargets': ({ Targets: [target] }) => void Object.assign(made, { target }),
-      'events:RemoveTargets': () => void delete made.target,
-      'events:DeleteRule': () => void (made.target || delete made.rule),
-      'sqs:DeleteQueue': () => void delete made.queue,
+      'events:PutTargets': ({ Targets: [target] }) => {
+        made.target = target;
+      },
+      'events:RemoveTargets': () => {
+        delete made.target;
+      },
+      'events:DeleteRule': () => {
+        if (!made.target) delete made.rule;
+      },
+      'sqs:DeleteQueue': () => {
+        delete made.queue;
+      },
       'sqs:ReceiveMessage': receiveEvents,
       'monitoring:GetMetricStatistics': readMetric,
     };

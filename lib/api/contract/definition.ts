@@ -64,7 +64,7 @@ const READ_TIMEOUT_SECONDS = 10;
 export const RECONCILE_INTERVAL_SECONDS = 900;
 export const SETTLE_INTERVAL_SECONDS = 60;
 
-/** What the reconciler's function is invoked with: a shard's scans and checks, or one of its shorter tasks. */
+/** What the reconciler's function is invoked with: a shard's checks and scans, or one of its shorter tasks. */
 export type ReconcileEvent =
   { readonly task?: undefined; readonly shard?: number } | { readonly task: 'settle' | 'migrate' };
 

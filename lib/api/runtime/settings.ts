@@ -43,8 +43,6 @@ export const SETTING_VARIABLES: Record<keyof Settings, string> = {
   sandboxUrl: 'SANDBOX_URL',
 };
 
-export type RuntimeSettings = Settings;
-
 export function toEnvironment(settings: Settings): Record<string, string> {
   const given = Object.entries(settings).filter(([, value]) => value !== undefined);
   return Object.fromEntries(given.map(([name, value]) => [SETTING_VARIABLES[name as keyof Settings], String(value)]));

@@ -19,10 +19,10 @@ export async function guardData(clients: GuardClients, event: GuardEvent): Promi
   switch (event.RequestType) {
     case 'Create':
       await checkTenants(clients, event, properties.tenantsBefore);
-      return setProtection(clients, properties, true);
+      return setProtection(clients, properties, 'on');
     case 'Update':
       await checkTenants(clients, event, event.OldResourceProperties.tenants);
-      return setProtection(clients, properties, true);
+      return setProtection(clients, properties, 'on');
     case 'Delete':
       // A table or its key may be gone already. A failure would leave the stack stuck, and protect nothing.
       return unprotectIfEmpty(clients, properties).catch(console.error);
@@ -30,7 +30,7 @@ export async function guardData(clients: GuardClients, event: GuardEvent): Promi
 }
 
 async function unprotectIfEmpty(clients: GuardClients, properties: GuardProperties): Promise<void> {
-  if (!(await hasData(clients, properties))) await setProtection(clients, properties, false);
+  if (!(await hasData(clients, properties))) await setProtection(clients, properties, 'off');
 }
 
 async function checkTenants(clients: GuardClients, event: GuardEvent, before: string): Promise<void> {
@@ -54,7 +54,8 @@ async function hasData({ dynamoDB }: GuardClients, properties: GuardProperties):
   return (await Promise.all(scans)).some(({ Count, LastEvaluatedKey }) => Count || LastEvaluatedKey);
 }
 
-async function setProtection({ dynamoDB }: GuardClients, properties: GuardProperties, isOn: boolean): Promise<void> {
+async function setProtection({ dynamoDB }: GuardClients, properties: GuardProperties, to: 'on' | 'off') {
+  const isOn = to === 'on';
   const TableName = properties.paymentsTable;
   const { Table } = await dynamoDB.send(new DescribeTableCommand({ TableName }));
   if (Boolean(Table?.DeletionProtectionEnabled) === isOn) return;

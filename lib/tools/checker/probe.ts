@@ -48,7 +48,7 @@ export const isConclusive = ({ duplicates }: Burst): boolean =>
   !duplicates.some(looksThrottled) || duplicates.some(({ status }) => status === 409);
 
 /** Sends the check's requests. Keys go out quoted, as the IETF draft writes them, except for `bareKey`. */
-export async function probe(endpoint: Endpoint, body: string, goesOnWhenLive: boolean): Promise<Probe> {
+export async function probe(endpoint: Endpoint, body: string, { goesOnWhenLive = false } = {}): Promise<Probe> {
   const counted = await counterOf(endpoint);
   const send = (key: string | undefined, text = body) => counted(() => postPatiently(endpoint, key, text));
   const uuid = randomUUID();
@@ -56,7 +56,7 @@ export async function probe(endpoint: Endpoint, body: string, goesOnWhenLive: bo
 
   // Nothing is known of the endpoint yet, so a 500, which may follow a real charge, is not sent again.
   const first = await counted(() => postPatiently(endpoint, key, body, (reply) => reply.status !== 500));
-  const reason = reasonToStop(first, goesOnWhenLive);
+  const reason = reasonToStop(first, { goesOnWhenLive });
   if (reason) return { kind: 'stopped', reason };
 
   const otherLayout = reordered(body);
@@ -75,7 +75,7 @@ export async function probe(endpoint: Endpoint, body: string, goesOnWhenLive: bo
   };
 }
 
-function reasonToStop(first: Exchange, goesOnWhenLive: boolean): string | undefined {
+function reasonToStop(first: Exchange, { goesOnWhenLive }: { goesOnWhenLive: boolean }): string | undefined {
   if (!succeeded(first)) {
     return `the first request must succeed, but got ${statusOf(first)} ${String(first.body).slice(0, 300)}`;
   }

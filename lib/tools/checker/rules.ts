@@ -15,7 +15,9 @@ export interface Finding extends Verdict {
 
 type Rules = Record<string, (seen: Observations) => Verdict>;
 
-export const verdict = (holds: boolean, saw: string): Verdict => ({ result: holds ? 'pass' : 'FAIL', saw });
+export const pass = (saw: string): Verdict => ({ result: 'pass', saw });
+export const fail = (saw: string): Verdict => ({ result: 'FAIL', saw });
+export const verdict = (holds: boolean, saw: string): Verdict => (holds ? pass(saw) : fail(saw));
 const skip = (saw: string): Verdict => ({ result: 'skip', saw });
 const isReplay = ({ headers }: Reply) => headers.get(REPLAYED_HEADER) === 'true';
 const isConflict = ({ status }: Reply) => status === 409;
@@ -35,7 +37,7 @@ const IETF_RULES: Rules = {
 
 const EXTRA_RULES: Rules = {
   'A replay is the same bytes': ({ first, retry }) =>
-    retry.body.equals(first.body) ? verdict(true, 'the same') : verdict(false, 'they differ'),
+    retry.body.equals(first.body) ? pass('the same') : fail('they differ'),
   [`Only a replay says ${REPLAYED_HEADER}`]: ({ first, retry }) =>
     verdict(isReplay(retry) && !isReplay(first), `first ${isReplay(first)}, replay ${isReplay(retry)}`),
   'A bare key is the same as a quoted one': ({ first, bareKey }) => sameAs(first, bareKey),
@@ -74,17 +76,17 @@ function effectsAre(expected: number | undefined, steps: readonly (Counted | und
   const rises = steps.flatMap((step) => step?.effects ?? []);
   if (rises.length === 0) return skip('not visible without --effects');
   const wrong = rises.find((rise) => rise !== expected);
-  if (wrong === undefined) return verdict(true, `the count rose by ${expected}`);
-  return verdict(false, `the count rose by ${wrong}, not ${expected}`);
+  if (wrong === undefined) return pass(`the count rose by ${expected}`);
+  return fail(`the count rose by ${wrong}, not ${expected}`);
 }
 
 function oneResponsePerBurst({ bursts }: Observations): Verdict {
   const saw = bursts.map(({ duplicates }) => tally(duplicates)).join('; then ');
   const agrees = (burst: Burst) =>
     succeeded(burst.afterwards) && resultsOf(burst).every((reply) => isSame(reply, burst.afterwards));
-  if (!bursts.every(agrees)) return verdict(false, `${saw}; the responses differ`);
-  if (!bursts.some(isConclusive)) return verdict(false, `${saw}; even two at once crash it or are throttled`);
-  return verdict(true, saw);
+  if (!bursts.every(agrees)) return fail(`${saw}; the responses differ`);
+  if (!bursts.some(isConclusive)) return fail(`${saw}; even two at once crash it or are throttled`);
+  return pass(saw);
 }
 
 function newKeyRuns({ first, bursts }: Observations): Verdict {
@@ -93,9 +95,9 @@ function newKeyRuns({ first, bursts }: Observations): Verdict {
     return verdict(ran, ran ? 'another effect' : 'no effect');
   }
   if (bursts.every(({ afterwards }) => succeeded(afterwards) && !isSame(afterwards, first))) {
-    return verdict(true, 'another response');
+    return pass('another response');
   }
   const results = bursts.flatMap(resultsOf);
-  if (results.length > 0 && results.every(isReplay)) return verdict(false, "the first key's replay");
+  if (results.length > 0 && results.every(isReplay)) return fail("the first key's replay");
   return skip('no other response, so a second run would not show');
 }

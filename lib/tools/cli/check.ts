@@ -54,10 +54,12 @@ Exit codes: 0 every rule holds; 1 one does not, or the check stopped early; 2 ba
     const effectsCounted = isOfStack || values.effects !== undefined;
     if (values.json) printJson({ passed, stopped, effectsCounted, findings });
     else if (stopped) console.log(plain(stopped));
-    else printReport(findings, effectsCounted, passed);
+    else printReport({ findings, effectsCounted, passed });
     return passed ? EXIT.ok : EXIT.failed;
   },
 };
+
+type Report = { findings: readonly Finding[]; effectsCounted: boolean; passed: boolean };
 
 interface Run {
   readonly seen: Probe;
@@ -77,7 +79,7 @@ async function runOnUrl(parameters: string[]): Promise<Run> {
   console.error(
     `Sending ${PLANNED_REQUESTS} requests to ${plain(url.origin + url.pathname)}. A correct endpoint acts on 2 of them.\n`,
   );
-  return { values, seen: await probe(endpoint, body ?? JSON.stringify(TEST_PAYMENT), values.live ?? false) };
+  return { values, seen: await probe(endpoint, body ?? JSON.stringify(TEST_PAYMENT), { goesOnWhenLive: values.live }) };
 }
 
 async function runOnStack(parameters: string[]): Promise<Run> {
@@ -90,7 +92,7 @@ async function runOnStack(parameters: string[]): Promise<Run> {
   return { values, ...(await checkStack({ ...values, authorize, waitMs: 1000 * Number(values.wait ?? 240) })) };
 }
 
-function printReport(findings: readonly Finding[], effectsCounted: boolean, passed: boolean): void {
+function printReport({ findings, effectsCounted, passed }: Report): void {
   for (const [source, heading] of Object.entries(HEADINGS)) {
     const ofSource = findings.filter((finding) => finding.source === source);
     if (ofSource.length === 0) continue;

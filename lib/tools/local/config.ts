@@ -2,31 +2,19 @@ import { resolve } from 'node:path';
 import { RECONCILE_INTERVAL_SECONDS } from '../../api/contract/definition.js';
 import { modeOfStripeKey, TENANT_RULES, tenantSettingOf } from '../../api/index.js';
 import { TTL_SECONDS } from '../../idempotency/internal.js';
-import type { Mode } from '../../payments/index.js';
 import { UserError } from '../../shared/user-error.js';
 
-export interface LocalConfig {
-  readonly port: number;
-  readonly dataFolder: string;
-  readonly dynamoDBUrl: string | undefined;
-  readonly mode: Mode;
-  readonly secretKey: string | undefined;
-  readonly webhookSecret: string | undefined;
-  readonly stripeApiUrl: string | undefined;
-  readonly tenant: string | undefined;
-  readonly eventsUrl: string | undefined;
-  readonly ttlSeconds: number;
-  readonly timeoutSeconds: number | undefined;
-  readonly reconcileIntervalSeconds: number;
-}
+export type LocalConfig = Readonly<ReturnType<typeof readLocalConfig>>;
 
-export function readLocalConfig(environment: NodeJS.ProcessEnv): LocalConfig {
+export function readLocalConfig(environment: NodeJS.ProcessEnv) {
   // A value from a file with Windows line ends arrives with a carriage return.
   const text = (name: string) => environment[name]?.trim() || undefined;
 
-  function number(name: string, min: number, max: number, mustBeWhole = true): number | undefined {
+  function number(name: string, min: number, max: number): number | undefined {
     if (text(name) === undefined) return undefined;
     const value = Number(text(name));
+    // Only a setting that may be a fraction of a second has a minimum that is one.
+    const mustBeWhole = Number.isInteger(min);
     if (value >= min && value <= max && (Number.isInteger(value) || !mustBeWhole)) return value;
     throw new UserError(`${name} must be a ${mustBeWhole ? 'whole ' : ''}number from ${min} to ${max}.`);
   }
@@ -45,8 +33,9 @@ export function readLocalConfig(environment: NodeJS.ProcessEnv): LocalConfig {
     throw new UserError(`PAYMENTS_TENANT must be ${TENANT_RULES.text}.`);
   const eventsUrl = url('EVENTS_URL');
   // `fetch` would reject it on every event, with the password in its message.
-  if (eventsUrl && /^[^/]*\/\/[^/]*@/.test(eventsUrl))
+  if (eventsUrl && /^[^/]*\/\/[^/]*@/.test(eventsUrl)) {
     throw new UserError('EVENTS_URL must have no user name or password.');
+  }
   return {
     port: number('PORT', 0, 65535) ?? 3000,
     dataFolder: resolve(text('DATA_DIR') ?? '.data'),
@@ -58,8 +47,7 @@ export function readLocalConfig(environment: NodeJS.ProcessEnv): LocalConfig {
     tenant: tenantSettingOf(tenant),
     eventsUrl,
     ttlSeconds: number('IDEMPOTENCY_TTL_SECONDS', 1, TTL_SECONDS.max) ?? TTL_SECONDS.default,
-    timeoutSeconds: number('FUNCTION_TIMEOUT_SECONDS', 0.1, 900, false),
-    reconcileIntervalSeconds:
-      number('RECONCILE_INTERVAL_SECONDS', 0.1, 24 * 86400, false) ?? RECONCILE_INTERVAL_SECONDS,
+    timeoutSeconds: number('FUNCTION_TIMEOUT_SECONDS', 0.1, 900),
+    reconcileIntervalSeconds: number('RECONCILE_INTERVAL_SECONDS', 0.1, 24 * 86400) ?? RECONCILE_INTERVAL_SECONDS,
   };
 }

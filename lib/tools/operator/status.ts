@@ -1,5 +1,4 @@
-import { isMigrated, listParked } from '../../payments/index.js';
-import { doneUntilMsOf, getCursors } from '../../payments/store/cursors.js';
+import { isMigrated, listParked, progressOf } from '../../payments/index.js';
 import type { Deployment } from './deployment.js';
 import { Outbox } from './outbox.js';
 
@@ -24,8 +23,8 @@ export async function checkDeployment({ runtime, services, stack }: Deployment):
       return { isHealthy: true, detail: `It takes our requests, in ${settings.mode} mode.` };
     },
     async reconciler() {
-      const scans = await Promise.all(['refunds', 'disputes'].map((scan) => getCursors(table, scan, deadline)));
-      const untilMs = Math.min(...scans.map((cursors) => doneUntilMsOf(cursors) ?? 0));
+      const scans = await Promise.all(['refunds', 'disputes'].map((scan) => progressOf(table, scan, deadline)));
+      const untilMs = Math.min(...scans.map((progress) => progress?.furthestMs ?? 0));
       if (untilMs <= 0) return { isHealthy: false, detail: 'It has not yet run.' };
       const minutes = Math.round((Date.now() - untilMs) / 60_000);
       return { isHealthy: minutes <= MAX_LAG_MINUTES, detail: `It has read everything older than ${minutes} minutes.` };

@@ -10,7 +10,7 @@ import { openDeployment, stackOf, type Target } from '../../operator/deployment.
 import { Outbox } from '../../operator/outbox.js';
 import { httpEndpoint } from '../http-endpoint.js';
 import { type Probe, probe } from '../probe.js';
-import { type Finding, type Verdict, verdict } from '../rules.js';
+import { type Finding, fail, pass, type Verdict } from '../rules.js';
 import { EventTrap } from './event-trap.js';
 import { type Api, type Checks, pay, routeChecks } from './routes.js';
 
@@ -42,7 +42,7 @@ export async function checkStack(options: StackCheck): Promise<{ seen: Probe; on
   const headers = new Headers({ 'Content-Type': 'application/json' });
   const { post } = httpEndpoint({ url: new URL('/payments', url), effectsUrl: undefined, headers, authorization });
   const countEffects = () => countCharges(deployment.services, order.amount, sinceMs);
-  const seen = await probe({ post, countEffects }, JSON.stringify(order), false);
+  const seen = await probe({ post, countEffects }, JSON.stringify(order));
   if (seen.kind === 'stopped') return { seen, onAws: [] };
 
   // By AWS's clock, so that a machine whose own is wrong looks at the right minutes.
@@ -66,7 +66,7 @@ export async function checkStack(options: StackCheck): Promise<{ seen: Probe; on
   };
   const onAws: Finding[] = [];
   for (const [rule, check] of Object.entries(checks)) {
-    onAws.push({ source: 'aws', rule, ...(await check().catch((error) => verdict(false, error.message))) });
+    onAws.push({ source: 'aws', rule, ...(await check().catch((error) => fail(error.message))) });
   }
   return { seen, onAws };
 }
@@ -84,7 +84,7 @@ async function until(waitMs: number, look: () => Promise<Verdict | undefined>): 
   for (const endMs = Date.now() + waitMs; ; await sleep(POLL_INTERVAL_MS)) {
     const found = await look();
     if (found) return found;
-    if (Date.now() >= endMs) return verdict(false, `nothing in ${waitMs / 1000} s`);
+    if (Date.now() >= endMs) return fail(`nothing in ${waitMs / 1000} s`);
   }
 }
 
@@ -101,7 +101,7 @@ function awaitEvent(api: Api, trap: EventTrap, waitMs: number): Promise<Verdict>
     if (!event) return undefined;
     const { type, amount, reference } = event;
     const isRight = amount === String(api.order.amount) && reference === payments.get(event.id)?.reference;
-    return isRight ? verdict(true, type) : verdict(false, `wrong values in ${JSON.stringify(event)}`);
+    return isRight ? pass(type) : fail(`wrong values in ${JSON.stringify(event)}`);
   });
 }
 
@@ -118,6 +118,6 @@ function awaitMetric(metricsId: string, since: Date, waitMs: number): Promise<Ve
   });
   return until(waitMs, async () => {
     const { Datapoints = [] } = await cloudWatch.send(command);
-    return Datapoints.some(({ Sum }) => Sum) ? verdict(true, METRIC) : undefined;
+    return Datapoints.some(({ Sum }) => Sum) ? pass(METRIC) : undefined;
   });
 }
