@@ -42,8 +42,9 @@ export async function payOrder(
       case 'canceled':
         break;
       default:
-        checkPrice(order, live, isOwn ? undefined : sent);
-        if (live.status !== 'requires_action' || isOwn || live.paymentMethod === order.paymentMethod) return live;
+        if (isOwn) return live;
+        checkPrice(order, live, sent);
+        if (live.status !== 'requires_action' || live.paymentMethod === order.paymentMethod) return live;
     }
     // Its 3-D Secure page may still be open. If the shopper has just paid there, the next round finds that payment.
     if (live.status !== 'canceled') await client.cancelPayment(live.id, limits()).catch(keep('invalid_request'));
@@ -84,11 +85,11 @@ function unlessCanceled(payment: PaymentJson): PaymentJson {
   throw new PaymentsError(`${payment.id} was canceled while it was being made. It took no money.`, 409, undefined);
 }
 
-function checkPrice(order: Order, live: PaymentJson, conflict: PaymentsError | undefined): void {
+function checkPrice(order: Order, live: PaymentJson, conflict: PaymentsError): void {
   if (live.amount === order.amount && live.currency === order.currency.toLowerCase()) return;
   throw new PaymentsError(
     `The order has the payment ${live.id} for another amount: ${live.amount} ${live.currency}, ${live.status}. Cancel it, or if it has succeeded, pay the difference under a new reference.`,
     409,
-    conflict?.problem,
+    conflict.problem,
   );
 }

@@ -76,7 +76,7 @@ describe('export', () => {
 
   test('keeps a reference that looks like a number or a date as text, and leaves others alone', () => {
     const referenceIn = (reference) => {
-      const { start, entry } = formatterFor('csv', 'movements', false);
+      const { start, entry } = formatterFor('movements', { format: 'csv' });
       return parse(start + entry({ reference, amount: -5, currency: 'usd' }), { bom: true, columns: true })[0]
         .reference;
     };

@@ -87,7 +87,6 @@ test("two months of a shop match Stripe's ledger to the cent, and the first does
   await api.reconcile();
   shop.goTo('2027-02-25T10:00Z');
   await api.notify(ledger.setStatus(dispute.id, 'lost'));
-  await api.send('POST', `/payments/${returned.id}/redact`, { key: newIdempotencyKey() });
 
   shop.goTo('2027-03-01T08:00Z');
   await checkout('March', 100);

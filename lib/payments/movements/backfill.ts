@@ -2,7 +2,7 @@ import type { Write } from '../../shared/database.js';
 import { createdAtMsOf, type MoneyRecord } from '../domain/model.js';
 import type { Services } from '../operations/services.js';
 import { putMovement, storedMovementsOf, toMovement } from './journal.js';
-import { type Transfer, timeOf, transfersOf, without } from './movement.js';
+import { kindOfTransfer, type Transfer, timeOf, transfersOf, without } from './movement.js';
 
 /** The writes of the movements that a record of an earlier release shows, and that are not stored yet. */
 export async function missingMovementsOf(services: Services, record: MoneyRecord): Promise<Write[]> {
@@ -23,7 +23,6 @@ export async function missingMovementsOf(services: Services, record: MoneyRecord
 async function movedAtMsOf({ provider, deadline }: Services, record: MoneyRecord, transfer: Transfer): Promise<number> {
   const createdAtMs = createdAtMsOf(record.id);
   if (transfer.type === 'capture' || transfer.type === 'refund') return createdAtMs;
-  const kind = record.kind === 'refund' ? 'refund' : 'dispute';
-  const object = await (await provider()).get(kind, transfer.providerId, deadline);
+  const object = await (await provider()).get(kindOfTransfer(transfer), transfer.providerId, deadline);
   return timeOf(transfer, object) ?? record.updatedAtMs ?? createdAtMs;
 }

@@ -1,5 +1,5 @@
-import type { Dispute, MoneyRecord } from '../domain/model.js';
-import type { ProviderObject } from '../domain/provider-objects.js';
+import { type Dispute, isLiveRefund, type MoneyRecord } from '../domain/model.js';
+import type { Kind, ProviderObject } from '../domain/provider-objects.js';
 
 const OPPOSITES = {
   capture: 'capture_reversal',
@@ -44,6 +44,12 @@ export interface MovedTimes {
 export const timeOf = ({ type }: Transfer, times: MovedTimes | undefined): number | undefined =>
   type.endsWith('_reversal') ? times?.reversedAtMs : times?.movedAtMs;
 
+/** The kind of the provider's object that `providerId` names. */
+export function kindOfTransfer({ type }: Transfer): Kind {
+  if (type.startsWith('capture')) return 'payment';
+  return type.startsWith('refund') ? 'refund' : 'dispute';
+}
+
 export const keyOfTransfer = ({ type, providerId, amount }: Transfer): string => `${type} ${providerId} ${amount}`;
 
 export const oppositeOf = ({ type, amount, providerId }: Transfer): Transfer => ({
@@ -65,9 +71,11 @@ export function transfersOf(entry: MoneyRecord | ProviderObject): Transfer[] {
       const disputes = 'disputes' in entry ? entry.disputes : [];
       return [{ type: 'capture', amount: entry.amountCaptured, providerId }, ...disputes.flatMap(transfersOfDispute)];
     }
-    case 'refund':
+    case 'refund': {
       // The provider takes a refund's money when it makes the refund, and not when the shopper gets it.
-      return withdrawal({ type: 'refund', amount: -amount, providerId }, status === 'failed' || status === 'canceled');
+      const refund: Transfer = { type: 'refund', amount: -amount, providerId };
+      return isLiveRefund(entry) ? [refund] : [refund, oppositeOf(refund)];
+    }
     case 'dispute':
       return transfersOfDispute({ ...entry, id: providerId });
   }
@@ -75,8 +83,7 @@ export function transfersOf(entry: MoneyRecord | ProviderObject): Transfer[] {
 
 function transfersOfDispute({ id, status, amount }: Dispute): Transfer[] {
   const isOnlyAnInquiry = status.startsWith('warning_') || status === 'prevented';
-  return isOnlyAnInquiry ? [] : withdrawal({ type: 'dispute', amount: -amount, providerId: id }, status === 'won');
+  if (isOnlyAnInquiry) return [];
+  const withdrawal: Transfer = { type: 'dispute', amount: -amount, providerId: id };
+  return status === 'won' ? [withdrawal, oppositeOf(withdrawal)] : [withdrawal];
 }
-
-const withdrawal = (transfer: Transfer, isReversed: boolean): Transfer[] =>
-  isReversed ? [transfer, oppositeOf(transfer)] : [transfer];

@@ -31,8 +31,8 @@ export const capture: Command = {
   help: helpFor('capture', 'Takes the money of an authorized payment.', amountHelp('all of it')),
 
   async run(parameters) {
-    const { values, positionals } = parse(parameters, WITH_AMOUNT, 'payment id');
-    const request = { path: `${paymentPath(positionals[0] ?? '')}/capture`, body: amountFields(values) };
+    const { values, argument } = parse(parameters, WITH_AMOUNT, 'payment id');
+    const request = { path: `${paymentPath(argument)}/capture`, body: amountFields(values) };
     const { status } = await postAndPrint(values, request, AS_PAYMENT);
     return exitCodeOf(status);
   },
@@ -42,8 +42,8 @@ export const cancel: Command = {
   help: helpFor('cancel', 'Makes sure that a payment never takes money. It also takes the id from an unknown outcome.'),
 
   async run(parameters) {
-    const { values, positionals } = parse(parameters, KEYED_OPTIONS, 'payment id');
-    await postAndPrint(values, { path: `${paymentPath(positionals[0] ?? '')}/cancel`, body: {} }, AS_PAYMENT);
+    const { values, argument } = parse(parameters, KEYED_OPTIONS, 'payment id');
+    await postAndPrint(values, { path: `${paymentPath(argument)}/cancel`, body: {} }, AS_PAYMENT);
     return EXIT.ok;
   },
 };
@@ -57,9 +57,9 @@ export const refund: Command = {
   ),
 
   async run(parameters) {
-    const { values, positionals } = parse(parameters, { ...WITH_AMOUNT, ...LABEL_OPTIONS }, 'payment id');
+    const { values, argument } = parse(parameters, { ...WITH_AMOUNT, ...LABEL_OPTIONS }, 'payment id');
     const body = { ...amountFields(values), ...labelFields(values) };
-    const request = { path: `${paymentPath(positionals[0] ?? '')}/refunds`, body };
+    const request = { path: `${paymentPath(argument)}/refunds`, body };
     const { status } = await postAndPrint(values, request, { name: 'refund', rows: refundRows });
     return exitCodeOf(status);
   },

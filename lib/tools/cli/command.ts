@@ -13,18 +13,17 @@ export const usageError = (message: string): UserError => new UserError(message,
 
 type Options = NonNullable<ParseArgsConfig['options']>;
 
-/** Parses options, and exactly the positional arguments that are named. */
-export function parse<Given extends Options>(args: string[], options: Given, ...positionalNames: string[]) {
+/** Parses options, and one positional `argument` if it is given a name. */
+export function parse<Given extends Options>(args: string[], options: Given, argumentName?: string) {
   try {
     const parsed = parseArgs({ args, options, allowPositionals: true, tokens: true });
     // Otherwise the last one would win, and `--amount 5 --amount 500` would charge 500.
     const names = parsed.tokens.flatMap((token) => (token.kind === 'option' ? token.name : []));
     const repeated = names.find((name, index) => !options[name]?.multiple && names.indexOf(name) < index);
     if (repeated) throw new Error(`--${repeated} was given twice`);
-    if (parsed.positionals.length === positionalNames.length) return parsed;
-    throw new Error(
-      positionalNames.length > 0 ? `Give exactly one ${positionalNames.join(' and one ')}` : 'Give only options',
-    );
+    if (parsed.positionals.length === (argumentName ? 1 : 0))
+      return { ...parsed, argument: parsed.positionals[0] ?? '' };
+    throw new Error(argumentName ? `Give exactly one ${argumentName}` : 'Give only options');
   } catch (error) {
     throw usageError(`${(error as Error).message.split(/\.\s/, 1)[0]}. See --help.`);
   }

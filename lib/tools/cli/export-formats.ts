@@ -5,7 +5,10 @@ import { plain } from './terminal.js';
 
 /** A payment or a refund as the API shows it, or a movement. */
 export type Exported = Pick<PaymentJson, 'id' | 'amount' | 'currency'> &
-  Partial<Pick<PaymentJson, 'decline' | 'disputes' | 'metadata'>>;
+  Partial<Pick<PaymentJson, 'decline' | 'disputes' | 'metadata'>> & {
+    readonly tenant?: string;
+    readonly refundReference?: string | null;
+  };
 
 export interface Formatter {
   readonly start: string;
@@ -31,7 +34,10 @@ const COLUMNS = {
 
 export type ExportKind = keyof typeof COLUMNS;
 
-export function formatterFor(format: 'csv' | 'json', kind: ExportKind, isTerminal: boolean): Formatter {
+export function formatterFor(
+  kind: ExportKind,
+  { format, isTerminal }: { format: 'csv' | 'json'; isTerminal: boolean },
+): Formatter {
   if (format === 'json') {
     return {
       start: '[',

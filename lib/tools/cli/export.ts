@@ -1,6 +1,5 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname, extname } from 'node:path';
-import type { Refund } from '../../client/index.js';
 import type { DateRange } from '../../shared/date-range.js';
 import type { Target } from '../operator/deployment.js';
 import { type Command, EXIT, parse, usageError } from './command.js';
@@ -39,8 +38,8 @@ ${STACK_HELP}
 Exit codes: 0 complete; 1 failed; 2 bad usage.`,
 
   async run(parameters) {
-    const { values, positionals } = parse(parameters, OPTIONS, 'of movements, payments and refunds');
-    const kind = KINDS.find((each) => each === positionals[0]);
+    const { values, argument } = parse(parameters, OPTIONS, 'of movements, payments and refunds');
+    const kind = KINDS.find((each) => each === argument);
     if (!kind) throw usageError('Say what to export: movements, payments or refunds.');
     const format = formatOf(values);
     const folder = dirname(values.output ?? '');
@@ -57,7 +56,7 @@ Exit codes: 0 complete; 1 failed; 2 bad usage.`,
     ]);
     const progress = new Progress();
     const entries = usesApi ? fromApi(values, kind) : fromTable(values, kind, range, progress);
-    const formatter = formatterFor(format, kind, !values.output && process.stdout.isTTY);
+    const formatter = formatterFor(kind, { format, isTerminal: !values.output && process.stdout.isTTY });
     const count = await writeExport(entries, formatter, values.output, progress);
     console.error(`The ${kind} of ${usesApi ? 'your tenant' : 'all tenants'} are exported: ${count} in all.`);
     return EXIT.ok;
@@ -92,8 +91,10 @@ async function* fromApi(
 ): AsyncGenerator<Exported> {
   const { client, signal } = await connect(values);
   const query = { createdFrom: values.from, createdTo: values.to, signal };
-  if (kind === 'payments') yield* client.listPayments(query);
-  else for await (const refund of client.listAllRefunds(query)) yield exportedRefund(refund);
+  if (kind === 'payments') return yield* client.listPayments(query);
+  // In every export, as in events, `reference` is the order's. The API's list of refunds does not have that.
+  for await (const { reference, ...refund } of client.listAllRefunds(query))
+    yield { ...refund, refundReference: reference };
 }
 
 async function* fromTable(
@@ -102,20 +103,15 @@ async function* fromTable(
   range: DateRange,
   progress: Progress,
 ): AsyncGenerator<Exported> {
-  const { listedPayment, movementRows, openDeployment, recordsIn, refundView } = await import('../operator/index.js');
+  const { movementRows, openDeployment, recordsIn, viewOf } = await import('../operator/index.js');
   const { services } = await openDeployment(target);
   if (kind === 'movements') return yield* movementRows(services, range, (text) => progress.update(text));
   for await (const record of recordsIn(services, range)) {
     if (`${record.kind}s` !== kind) continue;
-    const view =
-      record.kind === 'payment' ? listedPayment(record) : exportedRefund(refundView(record), record.paymentReference);
-    yield Object.assign(view, { tenant: record.tenant });
+    const references = record.kind === 'refund' && {
+      reference: record.paymentReference,
+      refundReference: record.reference,
+    };
+    yield { ...viewOf(record), ...references, tenant: record.tenant };
   }
 }
-
-/** In every export, as in events, `reference` is the order's. */
-const exportedRefund = ({ reference: refundReference, ...refund }: Refund, reference?: string | null) => ({
-  ...refund,
-  reference,
-  refundReference,
-});

@@ -24,9 +24,9 @@ A key that is not found is unused or expired. An expired key's payment may have 
 Exit codes: 0 found; 1 not found, or no response; 2 bad usage.`,
 
   async run(parameters) {
-    const { values, positionals } = parse(parameters, API_OPTIONS, 'key');
+    const { values, argument } = parse(parameters, API_OPTIONS, 'key');
     const { client, signal } = await connect(values);
-    const status = await client.inspectKey(positionals[0] ?? '', { signal });
+    const status = await client.inspectKey(argument, { signal });
     const { paymentId, payment, refund } = status;
     const hasNoPayment = status.state === 'completed' || status.hadNoEffect;
     if (values.json) printJson(status);

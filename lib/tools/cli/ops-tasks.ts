@@ -12,27 +12,22 @@ import {
 import { formatAmount } from '../../shared/currencies.js';
 import { UserError } from '../../shared/user-error.js';
 import * as operator from '../operator/index.js';
-import { EXIT, usageError } from './command.js';
-import { rangeOf } from './operator-options.js';
+import { EXIT, parse, usageError } from './command.js';
+import { RANGE_OPTIONS, rangeOf, STACK_OPTIONS } from './operator-options.js';
 import { printJson, printRows } from './terminal.js';
 
-interface Values extends operator.Target {
-  readonly json?: boolean;
-  readonly from?: string;
-  readonly to?: string;
-  readonly made?: string;
-  readonly 'not-made'?: boolean;
-  readonly 'start-pipe'?: boolean;
-}
-
+const COMMON = { ...STACK_OPTIONS, json: { type: 'boolean' } } as const;
 const HOUR_MS = 3600_000;
+
+type Values = operator.Target & { readonly json?: boolean };
 
 function print({ json }: Values, value: object, rows: readonly (readonly unknown[])[]): void {
   if (json) printJson(value);
   else printRows(rows.map((row) => row.map((cell) => cell ?? '-')));
 }
 
-export async function status(values: Values): Promise<number> {
+export async function status(parameters: string[]): Promise<number> {
+  const { values } = parse(parameters, COMMON);
   const checks = await operator.checkDeployment(await operator.openDeployment(values));
   const rows = checks.map(({ name, isHealthy, detail }) => [isHealthy ? 'ok' : 'PROBLEM', name, detail]);
   print(values, { checks }, rows);
@@ -52,36 +47,41 @@ const fieldsOf = ({ id, startedAt, amount, currency, tenant, reference, paymentI
   Reference: reference,
 });
 
-export async function unresolved(values: Values): Promise<number> {
+export async function unresolved(parameters: string[]): Promise<number> {
+  const { values } = parse(parameters, COMMON);
   const data = (await operator.unresolvedOperations(await operator.openDeployment(values))).map(operator.operationView);
   const rows = data.map(fieldsOf);
   print(values, { data }, rows[0] ? [Object.keys(rows[0]), ...rows.map(Object.values)] : [['Nothing is unresolved.']]);
   return EXIT.ok;
 }
 
-export async function inspect(typedId: string, values: Values): Promise<number> {
-  const view = operator.operationView((await find(idOf(typedId), values)).operation);
+export async function inspect(parameters: string[]): Promise<number> {
+  const { values, argument } = parse(parameters, COMMON, 'id');
+  const view = operator.operationView((await find(idOf(argument), values)).operation);
   print(values, view, Object.entries(fieldsOf(view)));
   return EXIT.ok;
 }
 
-export function cancel(typedId: string, values: Values): Promise<number> {
-  const id = idOf(typedId);
+export function cancel(parameters: string[]): Promise<number> {
+  const { values, argument } = parse(parameters, COMMON, 'id');
+  const id = idOf(argument);
   if (!PAYMENT_ID.test(id)) throw usageError('Only a payment can be canceled. To end a refund, use ops decide.');
   return end(id, values, operator.cancel);
 }
 
-export function decide(typedId: string, values: Values): Promise<number> {
+export function decide(parameters: string[]): Promise<number> {
+  const options = { ...COMMON, made: { type: 'string' }, 'not-made': { type: 'boolean' } } as const;
+  const { values, argument } = parse(parameters, options, 'id');
   const providerId = values.made?.trim();
   if (values['not-made'] ? providerId !== undefined : !providerId) {
     throw usageError("Give either --not-made, or --made with the provider's id.");
   }
-  return end(idOf(typedId), values, (services, record) => operator.decide(services, record, providerId));
+  return end(idOf(argument), values, (services, record) => operator.decide(services, record, providerId));
 }
 
 async function end(
   id: string,
-  values: Values,
+  values: Values & { readonly made?: string },
   action: (services: Services, record: MoneyRecord) => Promise<MoneyRecord>,
 ): Promise<number> {
   const { deployment, operation } = await find(id, values);
@@ -97,13 +97,13 @@ async function end(
   const { status, providerId } = record;
   const hasEnded = status === 'canceled' || status === 'failed';
   const meaning = hasEnded ? 'It can be sent again with a new key.' : `The provider has it as ${providerId}.`;
-  const result = { id, status, record: operator.operationView(operator.operationOf(record)).record };
-  print(values, result, [[`${id} is ${status}. ${meaning}`]]);
+  print(values, { id, status, record: operator.viewOf(record) }, [[`${id} is ${status}. ${meaning}`]]);
   return hasEnded || values.made ? EXIT.ok : EXIT.failed;
 }
 
-export async function logs(what: string, values: Values): Promise<number> {
-  const search = searchOf(what);
+export async function logs(parameters: string[]): Promise<number> {
+  const { values, argument } = parse(parameters, { ...COMMON, ...RANGE_OPTIONS }, 'metric, id or "errors"');
+  const search = searchOf(argument);
   const { fromMs, toMs } = rangeOf(values);
   const untilMs = Math.min(toMs, Date.now() + CLOCK_SKEW_MS);
   const usualFromMs = search.kind === 'operation' ? createdAtMsOf(search.id) : Math.min(toMs, Date.now()) - HOUR_MS;
@@ -125,7 +125,8 @@ export async function logs(what: string, values: Values): Promise<number> {
   return EXIT.ok;
 }
 
-export async function republish(values: Values): Promise<number> {
+export async function republish(parameters: string[]): Promise<number> {
+  const { values } = parse(parameters, { ...COMMON, ...RANGE_OPTIONS, 'start-pipe': { type: 'boolean' } });
   const range = rangeOf(values);
   if (values.to && !values.from) throw usageError('--to needs --from.');
   const deployment = await operator.openDeployment(values);

@@ -1,7 +1,7 @@
-import { type Command, parse, usageError } from './command.js';
-import { RANGE_HELP, RANGE_OPTIONS, STACK_HELP, STACK_OPTIONS } from './operator-options.js';
+import { type Command, usageError } from './command.js';
+import { RANGE_HELP, STACK_HELP } from './operator-options.js';
 
-const COMMON = { ...STACK_OPTIONS, json: { type: 'boolean' } } as const;
+const TASKS = ['status', 'unresolved', 'inspect', 'cancel', 'decide', 'logs', 'republish'] as const;
 
 export const ops: Command = {
   help: `Usage: idempotent-payments ops <task> [options]
@@ -26,37 +26,10 @@ ${STACK_HELP}
 
 Exit codes: 0 done; 1 failed, too late, or status found a problem; 2 bad usage; 3 the provider cannot say yet.`,
 
-  async run([task, ...parameters]) {
+  async run([name, ...parameters]) {
+    const task = TASKS.find((each) => each === name);
+    if (!task) throw usageError(`Start with a task: ${TASKS.join(', ')}. See --help.`);
     // Loaded here, so that the other commands do not wait for the AWS SDK.
-    const load = () => import('./ops-tasks.js');
-    switch (task) {
-      case 'status':
-      case 'unresolved': {
-        const { values } = parse(parameters, COMMON);
-        return (await load())[task](values);
-      }
-      case 'inspect':
-      case 'cancel': {
-        const { values, positionals } = parse(parameters, COMMON, 'id');
-        return (await load())[task](positionals[0] ?? '', values);
-      }
-      case 'decide': {
-        const options = { ...COMMON, made: { type: 'string' }, 'not-made': { type: 'boolean' } } as const;
-        const { values, positionals } = parse(parameters, options, 'id');
-        return (await load()).decide(positionals[0] ?? '', values);
-      }
-      case 'logs': {
-        const { values, positionals } = parse(parameters, { ...COMMON, ...RANGE_OPTIONS }, 'metric, id or "errors"');
-        return (await load()).logs(positionals[0] ?? '', values);
-      }
-      case 'republish': {
-        const { values } = parse(parameters, { ...COMMON, ...RANGE_OPTIONS, 'start-pipe': { type: 'boolean' } });
-        return (await load()).republish(values);
-      }
-      default:
-        throw usageError(
-          'Start with a task: status, unresolved, inspect, cancel, decide, logs or republish. See --help.',
-        );
-    }
+    return (await import('./ops-tasks.js'))[task](parameters);
   },
 };

@@ -19,7 +19,7 @@ export interface MoneyOperation {
   readonly record?: MoneyRecord;
 }
 
-export const operationOf = (record: MoneyRecord): MoneyOperation => ({
+const operationOf = (record: MoneyRecord): MoneyOperation => ({
   id: record.id,
   paymentId: record.paymentId,
   record,
@@ -72,7 +72,9 @@ function idsOf({ subject, operationId }: KeyStatus): MoneyOperation | undefined 
   return paymentId ? { id: refundIdOf(operationId), paymentId } : undefined;
 }
 
-/** Its record is as the API lists it, without a client secret. */
+/** A record as the API lists it, which is without its client secret. */
+export const viewOf = (record: MoneyRecord) => (record.kind === 'payment' ? listedPayment(record) : refundView(record));
+
 export function operationView({ id, paymentId, record }: MoneyOperation) {
   return {
     id,
@@ -83,6 +85,6 @@ export function operationView({ id, paymentId, record }: MoneyOperation) {
     amount: record?.amount ?? null,
     currency: record?.currency ?? null,
     startedAt: new Date(createdAtMsOf(id)).toISOString(),
-    record: record ? (record.kind === 'payment' ? listedPayment(record) : refundView(record)) : null,
+    record: record ? viewOf(record) : null,
   };
 }

@@ -2,6 +2,7 @@ import {
   hasOwnLabel,
   isProviderError,
   keyOfTransfer,
+  kindOfTransfer,
   labelledAddress,
   type Movement,
   type ProviderMovement,
@@ -44,8 +45,9 @@ export async function verify(services: Services, range: DateRange, listener: Ver
   function add(movement: Movement | ProviderMovement): void {
     listener.onMovement(sideOf(movement), movement);
     const key = `${keyOfTransfer(movement)} ${movement.currency}`;
-    const [first, ...others] = unmatched.get(key) ?? [];
-    const left = first && sideOf(first) !== sideOf(movement) ? others : [...(unmatched.get(key) ?? []), movement];
+    const waiting = unmatched.get(key) ?? [];
+    const hasMatch = waiting.some((other) => sideOf(other) !== sideOf(movement));
+    const left = hasMatch ? waiting.slice(1) : [...waiting, movement];
     if (left.length > 0) unmatched.set(key, left);
     else unmatched.delete(key);
   }
@@ -85,9 +87,6 @@ async function patiently<Reply>({ deadline }: Services, read: () => Promise<Repl
 
 const sideOf = (movement: Movement | ProviderMovement) => ('id' in movement ? 'here' : 'provider');
 
-const kindOf = ({ type }: Transfer) =>
-  type.startsWith('capture') ? 'payment' : type.startsWith('refund') ? 'refund' : 'dispute';
-
 const describe = ({ type, amount }: Transfer, currency: string): string => `${type}, ${formatAmount(amount, currency)}`;
 
 /** A dispute, a refund from the dashboard, and a payment whose labels were cleared are known by the payment's id. */
@@ -101,7 +100,9 @@ async function onlyHere(services: Services, movement: Movement): Promise<Differe
   const { provider, deadline } = services;
   const { providerId, currency } = movement;
   const known = { id: movement.refundId ?? movement.paymentId, providerId, here: describe(movement, currency) };
-  const object = await patiently(services, async () => (await provider()).get(kindOf(movement), providerId, deadline));
+  const object = await patiently(services, async () =>
+    (await provider()).get(kindOfTransfer(movement), providerId, deadline),
+  );
   if (!object) return { kind: 'notAtProvider', ...known, atProvider: 'nothing' };
   const transfers = transfersOf(object);
   if (without([movement], transfers).length === 0) return { kind: 'otherPeriod', ...known, atProvider: 'another date' };
@@ -111,7 +112,7 @@ async function onlyHere(services: Services, movement: Movement): Promise<Differe
 
 async function onlyThere({ table, deadline }: Services, movement: ProviderMovement): Promise<Difference> {
   const { providerId, paymentProviderId, currency, metadata } = movement;
-  const kind = kindOf(movement) === 'refund' ? 'refund' : 'payment';
+  const kind = kindOfTransfer(movement) === 'refund' ? 'refund' : 'payment';
   const recordProviderId = kind === 'refund' ? providerId : paymentProviderId;
   const address = (await table.findByProviderId(recordProviderId, deadline)) ?? labelledAddress({ kind, metadata });
   const record = address && (await table.get(address, deadline));
