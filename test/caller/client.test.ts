@@ -87,7 +87,7 @@ describe('against the service', () => {
     const charges = service.ledger.charges.length;
     const [idempotencyKey, order] = [newIdempotencyKey(), { ...ORDER, reference: 'order 1' }];
     const secondCard = { ...order, paymentMethod: 'pm_card_pendingRefund' };
-    const fault = service.stripeFaults.inject('down');
+    const fault = service.stripeFaults.inject('down', { on: ({ operation }) => operation.endsWith('/confirm') });
     expect((await service.api.pay(idempotencyKey, order, { tenant: 'second card' })).status).toBe(503);
     fault.release();
 

@@ -11,7 +11,7 @@ const pay = async (fields) => (await service.api.pay(randomUUID(), { ...ORDER, .
 const act = async ({ providerId }, action) =>
   (await fetch(`${service.api.url}/sandbox/${providerId}/${action}`, { method: 'POST' })).status;
 // A list shows the record as it is, while `GET /payments/{id}` may ask the provider.
-const recordOf = async ({ id }) => (await service.api.get('/payments')).json.data.find((each) => each.id === id);
+const recordOf = async ({ providerId }) => (await service.api.get(`/payments?providerId=${providerId}`)).json.data[0];
 
 test.each([
   [NEEDS_3DS, ['pass-authentication'], { status: 'succeeded', amountCaptured: 1999 }],

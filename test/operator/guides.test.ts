@@ -132,11 +132,12 @@ const SCENARIOS = {
   },
 
   async UnrecordedObjects(next) {
-    const { metadata } = service.ledger.charges[0];
-    const damaged = service.ledger.addIntent({ metadata: { ...metadata, idempotent_payments_tenant: 'x' } });
+    const { providerId } = (await service.api.pay(randomUUID(), { ...ORDER, captureMethod: 'manual' })).json;
+    const intent = service.ledger.byId.get(providerId);
+    service.ledger.byId.delete(providerId);
     await logged('UnrecordedObjects');
-    await next(RegExp(`PROBLEM +unrecorded +1 set aside, such as ${damaged.id}`), {}, 1);
-    await next(RegExp(`metadata of ${damaged.id} is damaged`));
+    service.ledger.byId.set(providerId, intent);
+    await next(RegExp(`reconcile .*${providerId}`));
   },
 
   async PipeFailing(next) {

@@ -22,7 +22,8 @@ const put = (Item) => service.database.documents.send(new PutCommand({ TableName
 /** A new process of a deployment that has been lowered to one shard. */
 function newProcess() {
   const settings = { mode: 'test', deploymentId: 'shop', paymentsTable: PAYMENTS, shards: 1 };
-  return servicesFor(createRuntime(settings, service.database.client));
+  const stripe = { secretKey: service.ledger.secretKey, stripeApiUrl: service.stripeFaults.endpoint };
+  return servicesFor(createRuntime({ ...settings, ...stripe }, service.database.client));
 }
 
 async function lists(services = newProcess()) {

@@ -132,7 +132,7 @@ describe('verify', () => {
     ]);
   });
 
-  test('names every kind of difference once', async () => {
+  test('names every kind of difference once, and repairs what was not recorded', async () => {
     const { ledger } = shop;
     shop.goTo('2027-02-10T12:00Z');
     const [unheard, deleted, copied, unknown, changed] = [
@@ -172,5 +172,10 @@ describe('verify', () => {
         `notRecorded null ${refund.id}`,
       ].sort(),
     ]);
+
+    await shop.run('verify', '--from', '2027-02', '--repair');
+    shop.pass(1000);
+    const kinds = (await shop.verify('2027-02')).differences.map(({ kind }) => kind);
+    expect(kinds.sort()).toEqual(['changed', 'duplicate', 'notAtProvider']);
   });
 });

@@ -68,7 +68,7 @@ function faultOf(filter: PaymentFilter): string | undefined {
     return "customer: must be the provider's id of a customer, such as cus_123.";
   }
   // Stripe's other ids would find nothing, although the payment is here.
-  if (filter.providerId && !/^(pi|sbx_pay)_\w{1,250}$/.test(filter.providerId)) {
+  if (filter.providerId && !/^(pi|sbx_pay)_[\w-]{1,250}$/.test(filter.providerId)) {
     return "providerId: must be the provider's id of a payment. At Stripe, that starts with pi_.";
   }
   return undefined;

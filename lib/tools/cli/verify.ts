@@ -1,11 +1,11 @@
 import { stripeDecimalsOf, toMajorUnits } from '../../shared/currencies.js';
-import type { Difference, VerifyListener } from '../operator/index.js';
+import type { Difference, VerifyOptions } from '../operator/index.js';
 import { type Command, EXIT, parse, usageError } from './command.js';
 import { RANGE_HELP, RANGE_OPTIONS, rangeOf, STACK_HELP, STACK_OPTIONS } from './operator-options.js';
 import { Progress } from './progress.js';
 import { plain, printJson, printRows } from './terminal.js';
 
-const OPTIONS = { ...RANGE_OPTIONS, ...STACK_OPTIONS, json: { type: 'boolean' } } as const;
+const OPTIONS = { ...RANGE_OPTIONS, ...STACK_OPTIONS, json: { type: 'boolean' }, repair: { type: 'boolean' } } as const;
 
 const HEADINGS: Record<Difference['kind'], string> = {
   notRecorded: 'Not recorded',
@@ -23,10 +23,11 @@ export const verify: Command = {
   help: `Usage: idempotent-payments verify --from <time> [--to <time>] [options]
 
 Compares the rows of "export movements" with the provider's ledger. Prints every difference, and then both sides' totals
-by currency. It changes no record and closes no period.
+by currency. It closes no period.
 
 ${RANGE_HELP}
 ${STACK_HELP}
+  --repair                Also record what only the provider has. It moves no money. Verify again afterwards.
   --json                  Print a line of JSON for each difference, and one for the totals.
 
 Exit codes: 0 no difference; 1 a difference, or it failed; 2 bad usage.`,
@@ -41,7 +42,8 @@ Exit codes: 0 no difference; 1 a difference, or it failed; 2 bad usage.`,
     const progress = new Progress();
     const totals: Totals = new Map();
     let differences = 0;
-    const listener: VerifyListener = {
+    const options: VerifyOptions = {
+      repair: values.repair,
       onMovement(side, { type, amount, currency }) {
         const sides = totals.get(currency) ?? { here: newSums(), provider: newSums() };
         totals.set(currency, sides);
@@ -59,7 +61,7 @@ Exit codes: 0 no difference; 1 a difference, or it failed; 2 bad usage.`,
       },
       onProgress: (text) => progress.update(text),
     };
-    await operator.verify(services, range, listener).finally(() => progress.clear());
+    await operator.verify(services, range, options).finally(() => progress.clear());
 
     const rows = rowsOf(totals);
     if (values.json) printJson({ differences, totals: rows });

@@ -9,4 +9,4 @@ export { Outbox } from './outbox.js';
 export { recordsIn } from './records.js';
 export { republish } from './republish.js';
 export { checkDeployment } from './status.js';
-export { type Difference, type VerifyListener, verify } from './verify.js';
+export { type Difference, type VerifyOptions, verify } from './verify.js';

@@ -8,6 +8,7 @@ import {
   type ProviderMovement,
   type Services,
   storedMovementsOf,
+  syncFromProvider,
   type Transfer,
   transfersOf,
   without,
@@ -30,20 +31,22 @@ export interface Difference {
   readonly atProvider: string;
 }
 
-export interface VerifyListener {
+export interface VerifyOptions {
+  /** Also records what only the provider has. */
+  readonly repair?: boolean;
   onMovement(side: 'here' | 'provider', movement: Transfer & { readonly currency: string }): void;
   onDifference(difference: Difference): void;
   onProgress: OnProgress;
 }
 
 /** Compares the range's movements with the provider's ledger. It closes no period. */
-export async function verify(services: Services, range: DateRange, listener: VerifyListener): Promise<void> {
-  const books = await openBooks(services, listener.onProgress);
+export async function verify(services: Services, range: DateRange, options: VerifyOptions): Promise<void> {
+  const books = await openBooks(services, options.onProgress);
   const provider = await services.provider();
   // Both sides are read back in time together, so only what has found no match yet is in memory.
   const unmatched = new Map<string, (Movement | ProviderMovement)[]>();
   function add(movement: Movement | ProviderMovement): void {
-    listener.onMovement(sideOf(movement), movement);
+    options.onMovement(sideOf(movement), movement);
     const key = `${keyOfTransfer(movement)} ${movement.currency}`;
     const waiting = unmatched.get(key) ?? [];
     const hasMatch = waiting.some((other) => sideOf(other) !== sideOf(movement));
@@ -65,11 +68,18 @@ export async function verify(services: Services, range: DateRange, listener: Ver
     const fromMs = after ? (page.movements.at(-1)?.movedAtMs ?? toMs) : query.fromMs;
     for await (const movement of books.movementsIn({ fromMs, toMs })) add(movement);
     toMs = fromMs;
-    listener.onProgress(`Compared back to ${new Date(toMs).toISOString()}`);
+    options.onProgress(`Compared back to ${new Date(toMs).toISOString()}`);
   } while (after);
 
-  for (const movement of [...unmatched.values()].flat()) {
-    listener.onDifference(await ('id' in movement ? onlyHere(services, movement) : onlyThere(services, movement)));
+  // Oldest first, so that a payment is repaired before its refunds.
+  for (const movement of [...unmatched.values()]
+    .flat()
+    .sort((a, b) => a.movedAtMs - b.movedAtMs || b.amount - a.amount)) {
+    const difference = await ('id' in movement ? onlyHere(services, movement) : onlyThere(services, movement));
+    options.onDifference(difference);
+    if (options.repair && difference.kind === 'notRecorded') {
+      await patiently(services, () => syncFromProvider(services, kindOfTransfer(movement), movement.providerId));
+    }
   }
 }
 
