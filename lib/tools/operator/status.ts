@@ -1,4 +1,4 @@
-import { isMigrated, listParked, progressOf } from '../../payments/index.js';
+import { isMigrated, progressOf } from '../../payments/index.js';
 import type { Deployment } from './deployment.js';
 import { Outbox } from './outbox.js';
 
@@ -28,13 +28,6 @@ export async function checkDeployment({ runtime, services, stack }: Deployment):
       if (untilMs <= 0) return { isHealthy: false, detail: 'It has not yet run.' };
       const minutes = Math.round((Date.now() - untilMs) / 60_000);
       return { isHealthy: minutes <= MAX_LAG_MINUTES, detail: `It has read everything older than ${minutes} minutes.` };
-    },
-    async unrecorded() {
-      const ids = (await listParked(table, deadline)).map(({ providerId }) => providerId);
-      return {
-        isHealthy: ids.length === 0,
-        detail: ids.length > 0 ? `${ids.length} set aside, such as ${ids.slice(0, 5).join(', ')}` : 'None.',
-      };
     },
     async migration() {
       const isHealthy = await isMigrated(services);
