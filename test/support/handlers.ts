@@ -6,6 +6,7 @@ import { getPaymentEndpoint } from '../../lib/api/routes/get-payment.js';
 import { inspectKeyEndpoint } from '../../lib/api/routes/inspect-key.js';
 import { listPaymentsEndpoint, listRefundsEndpoint } from '../../lib/api/routes/lists.js';
 import { reconcileHandler } from '../../lib/api/routes/reconcile.js';
+import { redactPaymentEndpoint } from '../../lib/api/routes/redact.js';
 import { stripeWebhookEndpoint } from '../../lib/api/routes/stripe-webhook.js';
 
 /** Each function's handler, from a runtime. For tests that run the handlers in their own process. */
@@ -14,6 +15,7 @@ export const HANDLERS = {
   capturePayment: capturePaymentEndpoint,
   cancelPayment: cancelPaymentEndpoint,
   createRefund: createRefundEndpoint,
+  redactPayment: redactPaymentEndpoint,
   getPayment: getPaymentEndpoint,
   listPayments: listPaymentsEndpoint,
   listRefunds: listRefundsEndpoint,

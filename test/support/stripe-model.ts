@@ -99,8 +99,10 @@ export class StripeModel extends StripeLedger {
 
     const failure = takeFault(this.serverErrors, request);
     if ((failure?.when ?? failure) === 'delayed') {
-      this.deferred.push(() => this.begin(request)());
-      return () => serverError(504);
+      return () => {
+        this.deferred.push(() => this.begin(request)());
+        return serverError(504);
+      };
     }
     const entry = { parameters, requestId, atMs: this.now(), reply: undefined };
     this.keys.set(key, entry);

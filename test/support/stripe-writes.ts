@@ -90,7 +90,12 @@ const createIntent = {
 };
 
 const findIntent = (_form, ledger, id) => (ledger.byId.has(id) ? undefined : missing('intent', id, 404));
-const withMetadata = (intent, form) => ({ metadata: { ...intent.metadata, ...metadataOf(form) } });
+
+/** An empty value removes its name. */
+function withMetadata({ metadata }, form) {
+  const kept = Object.entries(metadata).filter(([name]) => form.get(`metadata[${name}]`) !== '');
+  return { metadata: { ...Object.fromEntries(kept), ...metadataOf(form) } };
+}
 
 const confirmIntent = {
   parameters: /^(payment_method|confirmation_token|off_session|return_url|setup_future_usage|receipt_email)$/,
@@ -122,6 +127,7 @@ const captureIntent = {
     const intent = ledger.byId.get(id);
     if (intent.status !== 'requires_capture') return wrongState(intent, 'capture');
     const amount = Number(form.get('amount_to_capture') ?? intent.amount_capturable);
+    if (Object.keys(withMetadata(intent, form).metadata).length > 50) return invalid('metadata', 'Too many keys.');
     if (amount <= intent.amount_capturable) return reply(200, ledger.capture(id, amount, withMetadata(intent, form)));
     return invalid('amount_to_capture', 'The amount is greater than the capturable amount.', 'amount_too_large');
   },
