@@ -5,7 +5,7 @@ import { tenantFromAuthorizer } from '../../lib/idempotency/adapters/lambda/tena
 import { format1Fingerprint } from '../../lib/idempotency/core/fingerprint.js';
 import { keyId } from '../../lib/idempotency/core/record.js';
 import { fingerprintRequest } from '../../lib/idempotency/http/request-fingerprint.js';
-import { labelsFor } from '../../lib/payments/domain/labels.js';
+import { withLabels } from '../../lib/payments/domain/labels.js';
 import { outsideRefundId, tenantHash } from '../../lib/payments/domain/model.js';
 import { httpEvent } from '../../lib/testing/index.js';
 import { useService } from '../support/service.js';
@@ -28,7 +28,7 @@ test('digests, tenants and labels are as format 1 made them', async () => {
     tenantOf({ iam: { cognitoIdentity: { identityId: 'c' } } }),
     tenantOf({ jwt: { claims: { iss: 'i', sub: 's' } } }),
     tenantOf({ principalId: 'p' }),
-    Object.keys(labelsFor('d', { tenant: 't', paymentId: 'p', id: 'r' })).join(),
+    Object.keys(withLabels({}, 'd', { tenant: 't', paymentId: 'p', id: 'r' })).join(),
   ]).toMatchInlineSnapshot(`
     [
       "Ic9e5WgYvG5Kq91As2yLy6YswKu3l9kEOoIGVrSQOvI",

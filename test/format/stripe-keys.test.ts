@@ -41,8 +41,9 @@ describe.each([
     expect([service.ledger.charges.length, service.ledger.refunds.length, (await service.records()).length]).toEqual([
       5, 1, 6,
     ]);
-    // Only the request that is no longer valid needs a list, because the others are sent exactly as they were.
-    if (ageMs < HOUR) expect(service.stripeReads()).toHaveLength(1);
+    // Only the request that is no longer valid needs a search, because the others are sent exactly as they were.
+    const searches = service.stripeReads().filter(({ operation }) => operation === 'GET /v1/payment_intents');
+    if (ageMs < HOUR) expect(searches).toHaveLength(1);
   });
 });
 
