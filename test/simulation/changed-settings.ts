@@ -7,10 +7,7 @@ const SECRET_CACHE_MS = 15 * MINUTE;
 /** What an operator may do while requests are under way. Each returns when all is as it should be again. */
 const CHANGES = {
   lowerShards: (service) => service.deploy({ shards: 1 }),
-  newDeploymentId(service) {
-    service.deploy({ deploymentId: 'second' });
-    service.hasNewDeploymentId = true;
-  },
+  newDeploymentId: (service) => service.deploy({ deploymentId: 'second' }),
   rotatedSecret({ stripe, secrets }) {
     secrets.stripe = stripe.secretKey = 'sk_test_rotated';
   },
@@ -21,11 +18,7 @@ const CHANGES = {
   },
 };
 
-/** Several shards are rare, because they list each day in stripes, which takes a hundred times the calls. */
-export function pickChange(random) {
-  if (random.chance(0.002)) return 'lowerShards';
-  return random.chance(0.2) ? random.pick(['newDeploymentId', 'rotatedSecret', 'otherAccountsSecret']) : undefined;
-}
+export const pickChange = (random) => (random.chance(0.2) ? random.pick(Object.keys(CHANGES)) : undefined);
 
 export function planChange(service, change) {
   const { world } = service;

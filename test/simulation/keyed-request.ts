@@ -4,8 +4,8 @@ import { HOUR, MINUTE, SECOND } from './scheduler.js';
 
 // A lease, the longest delay of a message, and two clocks wrong in opposite directions.
 export const ATTEMPT_IS_OVER_AFTER_MS = 12 * MINUTE;
-// Once nothing fails and Stripe can say, a look-up may still need several invocations.
-const SENDS_TO_SETTLE = 25;
+// Once nothing fails, a resend may still find that an earlier attempt's key at Stripe holds a 500.
+const SENDS_TO_SETTLE = 2;
 
 const PATHS = { createPayment: '', capturePayment: 'capture', cancelPayment: 'cancel', createRefund: 'refunds' };
 
@@ -20,8 +20,6 @@ export class KeyedRequest {
   storedResponses = [];
   /** What Stripe made for it. */
   objects = [];
-  providerCannotSayUntilMs = 0;
-  lastFaultySendAtMs = 0;
   /** Called with the `paymentId` of each 503. */
   onUnknownOutcome = () => {};
 
@@ -33,7 +31,8 @@ export class KeyedRequest {
     this.createdAtMs = world.nowMs;
     this.key = key ?? withClockOffset(world, newIdempotencyKey);
     this.name = `${user}'s ${action} ${this.key}`;
-    this.paymentWasKnown = [service.referee.loggedIds, service.referee.recordedIds].some((ids) => ids.has(paymentId));
+    this.paymentWasKnown = service.referee.records.has(paymentId);
+    if (action === 'cancelPayment') (service.referee.requestOf(paymentId) ?? {}).isBeingCanceled = true;
     service.referee.requests.push(this);
   }
 
@@ -46,10 +45,16 @@ export class KeyedRequest {
     return !this.isTimed && this.world.nowMs > this.storedAtMs + this.ttlMs - ATTEMPT_IS_OVER_AFTER_MS;
   }
 
+  /** The other keys of a refund's reference. */
+  get rivals() {
+    const { paymentId, body, service } = this;
+    const isRival = (other) => other.paymentId === paymentId && other.body.reference === body.reference;
+    return body.reference ? service.referee.requests.filter((other) => other !== this && isRival(other)) : [];
+  }
+
   async send(body = this.body, caller = this) {
     const { user, key, action, paymentId: id } = this;
     const path = id ? `/payments/${id}/${PATHS[action]}` : '/payments';
-    if (this.world.isFaulty) this.lastFaultySendAtMs = this.world.nowMs;
     const response = await this.service.call(action, { user, key, path, body, id }, caller);
     return this.world.meetsFault() ? undefined : response;
   }
@@ -58,7 +63,9 @@ export class KeyedRequest {
     const told = JSON.parse(response.body);
     checkResponse(this, response, told, actor);
     this.purchase.onPaymentSeen(told);
-    if (response.statusCode === 503 && told.paymentId) this.onUnknownOutcome(told.paymentId);
+    if (response.statusCode !== 503) return;
+    this.service.referee.onUnresolved();
+    if (told.paymentId) this.onUnknownOutcome(told.paymentId);
   }
 
   /** Gives the final response's status and body, or nothing if the client gave up. */
@@ -73,11 +80,12 @@ export class KeyedRequest {
       });
       const final = (await Promise.all(copies)).find(isFinal);
       if (final) return { statusCode: final.statusCode, ...JSON.parse(final.body) };
-      if (sends >= givesUpAfter || (this.purchase.isElsewhere && sends > 4)) return undefined;
+      if (sends >= givesUpAfter) return undefined;
 
-      const isLate = sentAtMs > this.mustBeFinalAfterMs;
+      const isLate =
+        sentAtMs > Math.max(world.healedAtMs, this.service.settingsAreRightAtMs) + ATTEMPT_IS_OVER_AFTER_MS;
       if (isLate && ++lateSends === SENDS_TO_SETTLE) {
-        world.require(this.purchase.isElsewhere, 'stuck key', () => `${this.name} gets no final response`);
+        world.require(this.needsOperator, 'stuck key', () => `${this.name} gets no final response`);
         return undefined;
       }
       await scheduler.sleep(isLate ? 20 * SECOND : this.pauseMs(sends));
@@ -85,27 +93,12 @@ export class KeyedRequest {
     return undefined;
   }
 
-  /** Until when Stripe's responses and lists may leave it open what the request's sends did. */
-  get unknowableUntilMs() {
-    const { providerCannotSayUntilMs: untilMs, service, world } = this;
-    // A 400 says nothing of an earlier 500, and any send whose reply was lost may have got that 500.
-    const afterRejectionMs = untilMs && this.wasRejected ? this.lastFaultySendAtMs + 24 * HOUR + 10 * MINUTE : 0;
-    // Once the key may have been forgotten, an unconfirmed intent need not be the only thing that it made.
-    const isOld = world.nowMs > this.createdAtMs + 22 * HOUR;
-    const afterUnconfirmedMs = this.objects
-      .filter((object) => isOld && !service.referee.histories.get(object).wasTried)
-      .map(({ created }) => created * SECOND + service.stripe.keysKeptMs);
-    return Math.max(untilMs, afterRejectionMs, ...afterUnconfirmedMs);
-  }
-
-  /** A cancel waits on its payment's sends, and a payment on those of the others of its order. */
-  get mustBeFinalAfterMs() {
-    const { action, paymentId, purchase, service, world } = this;
-    // A capture that was sent can leave its payment processing, so that status settles nothing.
-    const captured = action === 'capturePayment' ? service.referee.requestOf(paymentId).objects : [];
-    if (captured.some(({ status }) => status === 'processing')) return Infinity;
-    const related = [this, ...purchase.payments].map((request) => request.unknowableUntilMs);
-    return Math.max(world.healedAtMs, service.settingsAreRightAtMs, ...related) + ATTEMPT_IS_OVER_AFTER_MS;
+  /** Only another account knows its own intents. And nothing proves that Stripe will never finish a refund's 500. */
+  get needsOperator() {
+    const { action, objects, service, paymentId, createdAtMs, world } = this;
+    if ((service.referee.requestOf(paymentId) ?? this).isElsewhere) return true;
+    const mayHideServerError = this.hasStoredServerError || world.nowMs > createdAtMs + 22 * HOUR;
+    return action === 'createRefund' && objects.length === 0 && mayHideServerError;
   }
 
   pauseMs(sends) {
@@ -130,7 +123,7 @@ export class KeyedRequest {
   /** Sends the key with another amount. The response must not invite a second payment beside one that may exist. */
   async misuse() {
     const { world, name } = this;
-    const mayHavePaid = this.objects.length > 0;
+    const mayHavePaid = this.service.referee.atStripe.hasHad(this, 'succeeded', 'authorized', 'processing', 'pending');
     if (this.isNearExpiry || !(mayHavePaid || this.storedAtMs)) return;
     const onResponse = ({ statusCode, body }) => {
       world.require([412, 422, 503].includes(statusCode), 'changed response', () => `${name} was misused: ${body}`);

@@ -3,7 +3,7 @@ import { parseArgs } from 'node:util';
 import { MUTANTS } from './mutants.js';
 import { bundleSimulation, runJob } from './simulate.js';
 
-const SEEDS_PER_JOB = 2500;
+const SEEDS_PER_JOB = 5000;
 const MAX_FAILURES = 10;
 
 const options = {
@@ -23,24 +23,20 @@ const totals = {};
 let nextSeed = Number(seed ?? 1);
 let failures = 0;
 // A long run goes on, to show every rare failure at once. A mutant needs to be caught only once.
-const isOver = () => failures >= (mutant ? 1 : MAX_FAILURES);
-
-async function runSeeds(firstSeed, lastSeed) {
-  const job = { firstSeed, lastSeed, isTraced: Boolean(seed), soughtPromise: MUTANTS[mutant]?.breaks };
-  const { counts, failure } = await runJob(bundle, 'schedules', job);
-  for (const [name, count] of Object.entries(counts)) totals[name] = (totals[name] ?? 0) + count;
-  if (!failure) return;
-  failures++;
-  console.log(`Seed ${failure.seed} broke a promise:\n${failure.violations.join('\n')}`);
-  console.log(`Replay it: npm run simulate -- --seed ${failure.seed}${mutant ? ` --mutant ${mutant}` : ''}`);
-  if (!isOver() && failure.seed < lastSeed) await runSeeds(failure.seed + 1, lastSeed);
-}
+const maxFailures = mutant ? 1 : MAX_FAILURES;
 
 async function work() {
-  while (nextSeed <= lastSeed && !isOver()) {
-    const firstSeed = nextSeed;
+  while (nextSeed <= lastSeed && failures < maxFailures) {
+    const seeds = { firstSeed: nextSeed, lastSeed: Math.min(lastSeed, nextSeed + SEEDS_PER_JOB - 1) };
     nextSeed += SEEDS_PER_JOB;
-    await runSeeds(firstSeed, Math.min(lastSeed, nextSeed - 1));
+    const job = { ...seeds, maxFailures, isTraced: Boolean(seed), soughtPromise: MUTANTS[mutant]?.breaks };
+    const result = await runJob(bundle, 'schedules', job);
+    for (const [name, count] of Object.entries(result.counts)) totals[name] = (totals[name] ?? 0) + count;
+    for (const failure of result.failures) {
+      failures++;
+      console.log(`Seed ${failure.seed} broke a promise:\n${failure.violations.join('\n')}`);
+      console.log(`Replay it: npm run simulate -- --seed ${failure.seed}${mutant ? ` --mutant ${mutant}` : ''}`);
+    }
     console.log(`${totals.schedules} schedules`);
   }
 }

@@ -1,6 +1,7 @@
 import { marshall } from '@aws-sdk/util-dynamodb';
 import { holds, invalid, updated } from './expressions.js';
 import { MemoryTable } from './memory-table.js';
+import { requestOf } from './statements.js';
 
 const failure = (name, members) => Object.assign(new Error(name), { name, $metadata: {}, ...members });
 
@@ -40,7 +41,8 @@ export class MemoryDynamoDB {
     return this.execute(input);
   }
 
-  execute(input, writer) {
+  execute(input, writer, isThrottled = () => false) {
+    if (input.Statements) return this.executeEach(input.Statements, writer, isThrottled);
     const actions = actionsOf(input);
     if (actions.length > 0) return this.write(actions, Boolean(input.TransactItems), writer);
     for (const table of Object.values(this.tables)) table.catchUp(this.now() - this.lagMs);
@@ -49,6 +51,23 @@ export class MemoryDynamoDB {
     if (input.Key) return copy({ Item: table.get(input.Key, input.ConsistentRead) });
     const isDescribeTable = Object.keys(input).length === 1;
     return isDescribeTable ? { Table: { CreationDateTime: this.createdAt } } : copy(table.list(input));
+  }
+
+  /** Each statement of a batch passes or fails by itself. */
+  executeEach(statements, writer, isThrottled) {
+    const requests = statements.map(requestOf);
+    const distinct = new Set(requests.map(({ request }) => (request.Key ?? request.Item).pk)).size;
+    if (distinct !== requests.length || distinct > 25) throw invalid('A batch takes up to 25 distinct items.');
+    const Responses = requests.map(({ request, code }) => {
+      if (isThrottled()) return { Error: { Code: 'ThrottlingError' } };
+      try {
+        return this.execute(request, writer);
+      } catch (error) {
+        if (error.name !== 'ConditionalCheckFailedException') throw error;
+        return { Error: { Code: code } };
+      }
+    });
+    return { Responses };
   }
 
   getMany(requests) {

@@ -1,124 +1,138 @@
 /**
- * Known ways to get it wrong, as edits to the real source. The simulation must catch each, by the promise that it
- * `breaks`. The search starts at `seed`, which caught it last, and goes on if a change has made that seed harmless.
+ * Known ways to get it wrong, each as one edit to the real source. The simulation must catch each, by the promise that
+ * it `breaks`. The search starts at `seed`, which caught it last, and goes on if a change has made that seed harmless.
  */
 export const MUTANTS = {
-  'unfenced-commit': {
-    breaks: 'changed response',
-    seed: 9,
-    edits: [
-      ['dynamodb-store.ts', '...conditionOf(expected, nowMs)', '...(!Item.answer && conditionOf(expected, nowMs))'],
-    ],
-  },
-  // An expired item is as good as deleted: the next acquire replaces it.
-  'delete-on-error': {
-    breaks: 'double charge',
-    seed: 37,
-    edits: [
-      [
-        'lease.ts',
-        'lifeMs: Math.max(lifeMs, leaseMs)',
-        "lifeMs: record.state === 'interrupted' ? -86400_000 : Math.max(lifeMs, leaseMs)",
-      ],
-    ],
-  },
-  'provider-key-per-attempt': {
-    breaks: 'double charge',
-    seed: 1,
-    edits: [
-      [
-        'operations/create-payment.ts',
-        'provider.charge(order, address.id,',
-        'provider.charge(order, address.id + Math.random(),',
-      ],
-    ],
-  },
-  'blind-resend': {
-    breaks: 'double charge',
-    seed: 20,
-    edits: [['earlier-sends.ts', 'isSafeToResend(known, Date.now())', 'true']],
-  },
-  'resend-window-of-24-hours': {
-    breaks: 'double charge',
-    seed: 608,
-    edits: [['send-log.ts', 'RESEND_WINDOW_MS = 23 * HOUR_MS', 'RESEND_WINDOW_MS = 24 * HOUR_MS']],
-  },
-  'one-page-look-up': {
-    breaks: 'double charge',
-    seed: 211,
-    edits: [['look-up.ts', 'page.next ? [{ ...slice, after: page.next }, ...later] : later', 'later']],
-  },
-  'look-up-that-forgets': {
-    breaks: 'stuck key',
-    seed: 47,
-    edits: [['look-up.ts', 'canGoOn(log, start) ??', 'undefined ??']],
-  },
-  'any-account-will-do': {
-    breaks: 'double charge',
-    seed: 284,
-    edits: [['deployment.ts', 'credential === provider.credential', 'true']],
-  },
-  'trusting-a-400-on-a-retry': {
+  // The five traps of storing the intent first.
+  'a-spare-intent-changes-the-record': {
     breaks: 'false response',
-    seed: 4,
-    edits: [['send-once.ts', "covers === 'key' || isOnlySend", 'true']],
+    seed: 1,
+    edit: ['record-payment.ts', 'current.providerId !== seen.providerId', 'false'],
   },
-  'giving-up-on-a-500': {
-    breaks: 'stuck key',
-    seed: 1054,
-    edits: [['earlier-sends.ts', '!known.rejection &&', '!known.rejection && log.requestIds.length === 0 &&']],
-  },
-  'no-late-scan': {
-    breaks: 'unrecorded charge',
-    seed: 2751,
-    edits: [['reconciler.ts', 'SCANS.map(', 'SCANS.filter(({ behindMs }) => behindMs === 0).map(']],
-  },
-  'claim-after-send': {
+  'a-decline-in-doubt-frees-the-reference': {
     breaks: 'order paid twice',
-    seed: 6,
-    edits: [
-      [
-        'operations/create-payment.ts',
-        'provider.charge(order, address.id, deadline),',
-        'provider.charge(order, address.id, deadline).finally(() => claimReference(services, address, draft, provider.credential)),',
-      ],
-      [
-        'operations/create-payment.ts',
-        'claim: (credential) => claimReference(services, address, draft, credential),',
-        '',
-      ],
+    seed: 1,
+    edit: ['operations/create-payment.ts', "isFirst && covers !== 'send'", "object?.status === 'failed'"],
+  },
+  'a-failure-after-processing-frees-the-reference': {
+    breaks: 'false response',
+    seed: 1,
+    edit: ['record-payment.ts', "latest.status === 'failed' && isLive(current)", 'false'],
+  },
+  'the-cancel-loses-the-decline': {
+    breaks: 'lost decline',
+    seed: 2,
+    edit: ['record-payment.ts', "decline ? { ending: 'failed', decline } : ", ''],
+  },
+  'canceling-without-a-mark': {
+    breaks: 'voided payment',
+    seed: 1,
+    edit: [
+      'record-payment.ts',
+      /return save\(services, (changeOf\(payment, decline.*)\);/,
+      'return Promise.resolve({ ...$1.record, revision: payment.revision });',
+    ],
+  },
+  'a-broken-word-raises-no-alarm': {
+    breaks: 'no alarm',
+    seed: 457,
+    edit: ['record-payment.ts', "if (latest.status === 'succeeded') await", 'if (false) await'],
+  },
+  'a-broken-word-is-not-recorded': {
+    breaks: 'unrecorded charge',
+    seed: 457,
+    edit: ['changes.ts', "return seen.status !== 'succeeded'", 'return true'],
+  },
+
+  // Payments, captures and refunds.
+  'a-new-intent-for-each-attempt': {
+    breaks: 'double charge',
+    seed: 18,
+    edit: ['operations/create-payment.ts', 'if (!payment.providerId) return createIntent', 'return createIntent'],
+  },
+  'keeping-a-key-that-holds-a-500': {
+    breaks: 'stuck key',
+    seed: 28,
+    edit: ['operations/create-payment.ts', 'if (!isKeySpent) return', 'return'],
+  },
+  'claiming-without-a-condition': {
+    breaks: 'order paid twice',
+    seed: 83,
+    edit: [
+      'references.ts',
+      "'attribute_not_exists(paymentId) OR paymentId = :own'",
+      "'attribute_not_exists(paymentId) OR paymentId = :own OR paymentId <> :own'",
     ],
   },
   'freeing-an-unknown-outcome': {
     breaks: 'order paid twice',
-    seed: 861,
-    edits: [
-      [
-        'claim-reference.ts',
-        "error.reason === 'indeterminate') return true",
-        "error.reason === 'indeterminate') return false",
-      ],
+    seed: 479,
+    edit: [
+      'settle-payment.ts',
+      'if (isProviderError(error)) return address.id;',
+      'if (isProviderError(error)) return void (await tryWrites(services, [references.release(address, reference)]));',
     ],
   },
-  'cancel-without-blocking-the-key': {
+  'never-settling': {
+    breaks: 'unsettled payment',
+    seed: 3,
+    edit: ['settle-payment.ts', 'Date.now() >= (payment.abandonedAtMs ?? 0)', 'false'],
+  },
+  'any-capture-is-ours': {
     breaks: 'false response',
-    seed: 22,
-    edits: [['cancel-unrecorded.ts', 'finding.log.uncertainSends.length === 0', 'true']],
+    seed: 84,
+    edit: ['operations/capture-payment.ts', 'captureId === attempt.operationId', 'amountCaptured === amount'],
+  },
+  'resending-any-refund-after-a-500': {
+    breaks: 'double refund',
+    seed: 324,
+    edit: ['operations/create-refund.ts', '!cannotBeMadeTwice(known, amount)', 'false'],
+  },
+  'an-unresolved-refund-holds-nothing': {
+    breaks: 'return refunded twice',
+    seed: 1,
+    edit: [
+      'operations/create-refund.ts',
+      'refunds.filter(isLiveRefund)',
+      'refunds.filter((r) => r.providerId && isLiveRefund(r))',
+    ],
+  },
+
+  // The library.
+  'unfenced-commit': {
+    breaks: 'changed response',
+    seed: 8,
+    edit: [
+      'dynamodb-store.ts',
+      '...conditionOf(expected, Date.now())',
+      '...(!record.response && conditionOf(expected, Date.now()))',
+    ],
+  },
+  'unfenced-batch': {
+    breaks: 'repeated step',
+    seed: 1,
+    edit: ['batch.ts', '"owner" = ? AND "revision" <= ?', '"subject" <> ? AND "attempt" <> ?'],
+  },
+  // An expired item is as good as deleted: the next acquire replaces it.
+  'delete-on-error': {
+    breaks: 'double charge',
+    seed: 13,
+    edit: ['lease.ts', 'Math.max(lifeMs, leaseMs)', "state === 'interrupted' ? -86400_000 : Math.max(lifeMs, leaseMs)"],
   },
   'timed-key-never-expires': {
     breaks: 'double charge',
-    seed: 24,
-    edits: [['decide.ts', 'keyAgeMs > policy.ttlMs', 'false']],
+    seed: 28,
+    edit: ['decide.ts', 'keyAgeMs > policy.ttlMs', 'false'],
   },
   'takeover-without-the-steps': {
     breaks: 'repeated step',
     seed: 26,
-    edits: [['acquire.ts', 'checkpoints: predecessor.checkpoints', 'checkpoints: undefined']],
+    edit: ['acquire.ts', 'checkpoints: predecessor.checkpoints', 'checkpoints: undefined'],
   },
   // The successor starts from the record that it read, and so loses a step that was saved a moment later.
   'takeover-that-loses-a-step': {
     breaks: 'repeated step',
-    seed: 840,
-    edits: [['acquire.ts', 'maxRevision: predecessor.revision', 'maxRevision: 1000']],
+    seed: 1,
+    edit: ['acquire.ts', 'maxRevision: predecessor.revision', 'maxRevision: 1000'],
   },
 };

@@ -60,7 +60,8 @@ export function callDynamoDB(world, input) {
     if (isRefused) return reply({ error: conflictFor(input) });
     let result;
     try {
-      result = { output: dynamoDB.execute(input, actor) };
+      result = { output: dynamoDB.execute(input, actor, () => world.meetsFault()) };
+      if (input.Statements) world.count('batches');
       tokenIsSpent = Boolean(input.TransactItems);
     } catch (error) {
       const isCondition = /^(ConditionalCheckFailed|TransactionCanceled)/.test(error.name);
@@ -91,6 +92,7 @@ export function callDynamoDB(world, input) {
 }
 
 function describeCall(input) {
+  if (input.Statements) return input.Statements.map(({ Statement }) => Statement.split(' ')[0]).join(' + ');
   const writes = actionsOf(input).map(([, { TableName, Item, Key = Item }]) =>
     [TableName, Key.sk, Key.state, Key.status].filter(Boolean).join(' '),
   );

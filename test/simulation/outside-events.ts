@@ -1,15 +1,17 @@
 import { eventAbout, thinEventAbout } from '../support/stripe-model.js';
+import { isLive } from './referee.js';
 import { HOUR, MINUTE, SECOND } from './scheduler.js';
 
 // What a shopper does with a client secret, perhaps in a tab that has been open for hours.
 const SHOPPER_STORIES = [[], ['pass'], ['pass'], ['fail'], ['fail', 'pass'], ['fail', 'fail', 'pass']];
 
 /** Sets going what happens at Stripe without us: banks, shoppers, the dashboard, other systems, and webhooks. */
-export function startOutsideEvents(service) {
+export function startOutsideEvents(service, mayBreakItsWord) {
   const { world, referee, stripe } = service;
   const { scheduler, random } = world;
   const webhookChance = random.pick([0, 0, 0.5, 1]);
   const toEvent = random.pick([eventAbout, thinEventAbout]);
+  const tidyingChance = random.pick([0, 0, 0.1, 0.6]);
   const withShoppers = new Set();
   const someTimeMs = () => random.between(1, random.pick([5 * SECOND, MINUTE, 3 * HOUR]));
 
@@ -28,7 +30,10 @@ export function startOutsideEvents(service) {
     const { id, status } = intent;
     const ifStill = (action) => () => intent.status === status && action();
     const paid = intent.capture_method === 'manual' ? 'requires_capture' : 'succeeded';
-    if (status === 'processing') {
+    if (status === 'requires_payment_method' && intent.confirms.length === 0) {
+      // Someone tidies the dashboard of intents that look unused. Most are spare ones.
+      if (random.chance(tidyingChance)) later(ifStill(() => account.cancel(id)));
+    } else if (status === 'processing') {
       later(ifStill(() => account.setStatus(id, random.pick([paid, 'requires_payment_method']))));
     } else if (status === 'requires_capture' && random.chance(0.3)) {
       later(ifStill(random.pick([() => account.expireAuthorization(id), () => account.capture(id, 500)])));
@@ -59,12 +64,27 @@ export function startOutsideEvents(service) {
     account.onChange = (object) => {
       world.trace(() => `  Stripe: ${object.id} is ${object.status}`);
       service.expectChangeAt(world.nowMs);
-      const history = referee.onChange(object, account);
+      const history = referee.atStripe.onChange(object, account);
       if (history && object.object === 'payment_intent') onIntentChange(object, account);
       if (history?.statuses.length === 1 && object.object === 'refund') onRefundMade(object, account);
       if (account === stripe && (object.description !== 'foreign' || random.chance(0.05))) sendWebhooks(object);
     };
   }
+
+  /** Stripe finishes a 500 by charging an intent that is canceled. It then sends a webhook until one is accepted. */
+  service.onLateConfirm = async (intent, account, idempotency_key) => {
+    if (!mayBreakItsWord || account !== stripe || intent?.status !== 'canceled') return;
+    const paymentId = intent.metadata.idempotent_payments_payment;
+    referee.requestOf(paymentId).isBreached = true;
+    const wasOver = !isLive(referee.records.get(paymentId));
+    referee.atStripe.surprises.push({ object: intent, mustAlarm: () => wasOver });
+    world.count('brokenWords');
+    const payload = toEvent(stripe.setStatus(intent.id, 'succeeded'), undefined, { id: 'req_late', idempotency_key });
+    for (let tries = 1; tries < 12 && (await service.deliver(payload))?.statusCode !== 200; tries++) {
+      service.expectChangeAt(world.nowMs + 2 ** tries * MINUTE + MINUTE);
+      await scheduler.sleep(2 ** tries * MINUTE);
+    }
+  };
 
   service.onClientSecret = (id) => {
     if (withShoppers.has(id)) return;

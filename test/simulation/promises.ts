@@ -1,50 +1,61 @@
+import { movementsIn } from '../../lib/payments/movements/journal.js';
 import { toRecord } from '../../lib/payments/store/items.js';
-import { holdsMoney } from './referee.js';
-import { ourStatusOf } from './responses.js';
+import { isLive } from './referee.js';
+import { MINUTE } from './scheduler.js';
+import { holdsMoney, ourStatusOf } from './watcher.js';
 
 /** Judges a finished schedule by Stripe's ledger. */
 export async function checkPromises(service, purchases) {
-  for (const request of service.referee.requests) checkRequest(service, request);
+  const { world, referee, stripe } = service;
+  for (const request of referee.requests) checkRequest(service, request);
   const differences = differencesOf(service);
-  service.world.require(!differences, 'unrecorded charge', () => differences);
-  service.world.count('chargesAndRefunds', service.referee.histories.size);
-  service.world.count('disputes', service.stripe.disputes.length);
-  for (const purchase of purchases) checkDuplicateAlarm(purchase);
+  world.require(!differences, 'unrecorded charge', () => differences);
+  world.count('charges', openIntentsOf(service).filter(holdsMoney).length);
+  world.count('refunds', stripe.refunds.filter((refund) => referee.atStripe.histories.has(refund)).length);
+  world.count('disputes', stripe.disputes.length);
+  checkAlarms(service);
+  if (!differences) checkBooks(service);
   await checkTenants(service);
   for (const purchase of purchases) await checkReferenceIsFree(purchase);
 }
 
-function checkRequest({ world, referee }, request) {
-  const { name, action, storedResponses, wasToldNo } = request;
-  const made = referee.triedObjectsOf(request).map(({ id }) => id);
-  world.require(made.length <= 1, 'double charge', () => `${name} made ${made}`);
+function checkRequest({ world }, request) {
+  const { name, storedResponses, wasToldNo, toldStatus } = request;
   const distinct = [...new Set(storedResponses)];
   world.require(distinct.length <= 1, 'changed response', () => `${name} was told ${distinct.join(' and ')}`);
-  const hasMovedMoney = action === 'createRefund' ? made.length > 0 : request.hasCaptured;
-  world.require(!(wasToldNo && hasMovedMoney), 'false response', () => `${name} moved money, yet got ${wasToldNo}`);
+  world.require(!(wasToldNo && request.hasCaptured), 'false response', () => `${name} captured, yet got ${wasToldNo}`);
+  const isVoided = request.wasVoidedByUs && !request.isBeingCanceled;
+  const wasPromised = toldStatus === 'authorized' || toldStatus === 'requires_action';
+  world.require(
+    !(isVoided && wasPromised),
+    'voided payment',
+    () => `${name} was told ${toldStatus}, and we canceled it`,
+  );
 }
 
-/** Our intents in the deployment's account that have tried a charge. */
-const chargesOf = ({ stripe, referee }) => stripe.intents.filter((intent) => referee.histories.get(intent)?.wasTried);
+/** Our intents in the deployment's account that have money, or wait for their shopper. */
+const openIntentsOf = ({ stripe, referee }) =>
+  stripe.intents.filter(
+    (intent) => referee.atStripe.histories.has(intent) && (holdsMoney(intent) || intent.status === 'requires_action'),
+  );
+
+/** What another Stripe account has made, that account alone can tell. */
+const recordsOf = ({ referee }) =>
+  [...referee.records.values()].filter(({ paymentId }) => !referee.requestOf(paymentId).isElsewhere).map(toRecord);
 
 /** How our records differ from Stripe's ledger, if they do. */
 export function differencesOf(service) {
-  const { world, stripe, referee } = service;
+  const { stripe } = service;
   const disputed = (disputes) => disputes.map(({ id, status }) => `${id} ${status}`);
-  const ledger = chargesOf(service).flatMap((intent) => {
+  const ledger = openIntentsOf(service).flatMap((intent) => {
     const { id, status, amount, amount_received: captured, refunds, disputes } = intent;
     const line = [id, ourStatusOf(status), amount, captured, stripe.refundedOf(id), ...disputed(disputes)].join(' ');
     return [line, ...refunds.map((refund) => `${refund.id} ${refund.status} ${refund.amount}`)];
   });
-  // A payment that tried no charge needs no record. If it has one, that must not say that it has or may get money.
-  const isInLedger = ({ providerId, status }) => {
-    const history = referee.histories.get(stripe.byId.get(providerId));
-    const isUntried = providerId === null || history?.wasTried === false;
-    return isUntried ? !['canceled', 'failed'].includes(status) : stripe.byId.has(providerId);
-  };
-  const records = [...world.dynamoDB.tables.payments.items.values()]
-    .filter((item) => (item.kind === 'payment' || item.kind === 'refund') && isInLedger(item))
-    .map(toRecord)
+  const isWronglyCanceled = ({ status, providerId }) =>
+    status === 'canceled' && providerId && stripe.byId.get(providerId).status !== 'canceled';
+  const records = recordsOf(service)
+    .filter((record) => (record.kind === 'refund' ? record.providerId : isLive(record) || isWronglyCanceled(record)))
     .map(({ kind, providerId, status, amount, amountCaptured, amountRefunded, disputes }) => {
       const totals = kind === 'payment' ? [amountCaptured, amountRefunded, ...disputed(disputes)] : [];
       return [providerId, status, amount, ...totals].join(' ');
@@ -57,14 +68,34 @@ export function differencesOf(service) {
   return isSame ? undefined : `only Stripe has [${missing}], only we have [${wrong}]`;
 }
 
-/** Where Stripe finishes a request later than it should, an order can be paid twice. An alarm must then name both. */
-function checkDuplicateAlarm({ reference, payments, isElsewhere, service, world }) {
-  for (const requests of reference ? [payments] : payments.map((payment) => [payment])) {
-    const paid = requests.flatMap(({ objects }) => objects).filter(({ status }) => status === 'succeeded');
-    if (paid.length !== 2 || isElsewhere) continue;
-    world.count('duplicates');
-    const hasAlarm = service.referee.duplicateAlarms.some((line) => paid.every(({ id }) => line.includes(id)));
-    world.require(hasAlarm, 'no alarm', () => `${paid.map(({ id }) => id).join(' and ')} pay for one thing`);
+export const unresolvedOf = (service, kind) =>
+  recordsOf(service).filter((record) => record.kind === kind && record.status === 'unresolved');
+
+/** Each time that money moved is stored once. Its time is Stripe's, or ours when the response came. */
+function checkBooks({ world, stripe, referee }) {
+  const rows = [...world.dynamoDB.tables.payments.items.values()]
+    .filter(({ checkShard }) => checkShard?.includes('#moved#'))
+    .flatMap(movementsIn)
+    .filter(({ paymentId }) => !referee.requestOf(paymentId).isElsewhere);
+  const moved = stripe.movements.filter(({ intentId }) => referee.atStripe.histories.has(stripe.byId.get(intentId)));
+  world.require(rows.length === moved.length, 'books', () => `${rows.length} rows stand for ${moved.length} movements`);
+  for (const { type, amount, atMs, objectId } of moved) {
+    const row = rows.find((row) => row.type === type && row.providerId === objectId && row.amount === amount);
+    const isOnTime = Math.abs(row?.movedAtMs - atMs) < world.maxSkewMs + 3 * MINUTE;
+    world.require(isOnTime, 'books', () => `the ${type} of ${objectId} is dated ${row?.movedAtMs}, not ${atMs}`);
+  }
+}
+
+function checkAlarms(service) {
+  const { world, referee } = service;
+  const { DuplicateCharges, StuckOutcomes } = referee.alarms;
+  for (const { object, mustAlarm } of referee.atStripe.surprises) {
+    const hasAlarm = DuplicateCharges.some((line) => line.includes(object.id));
+    world.require(hasAlarm || !mustAlarm(), 'no alarm', () => `${object.id} moved money after its request had ended`);
+  }
+  for (const { id } of unresolvedOf(service, 'refund')) {
+    world.count('refundsForAnOperator');
+    world.require(StuckOutcomes.length > 0, 'no alarm', () => `${id} waits for an operator`);
   }
 }
 
@@ -79,7 +110,7 @@ async function checkTenants(service) {
   const strange = data.find(({ id }) => referee.requestOf(id).user !== user);
   world.require(!strange, 'tenants', () => `${user} lists ${strange.id}`);
   const isListed = ({ id }) => data.some(({ providerId }) => providerId === id);
-  const unlisted = chargesOf(service).find((intent) => intent.description === user && !isListed(intent));
+  const unlisted = openIntentsOf(service).find((intent) => intent.description === user && !isListed(intent));
   world.require(!unlisted, 'unrecorded charge', () => `${user} does not list ${unlisted.id}`);
   if (data.length === 0) return;
   const read = await service.call('getPayment', { method: 'GET', user: other, id: data[0].id });
@@ -88,11 +119,11 @@ async function checkTenants(service) {
 
 /** Long afterwards, one more key can pay an order if nothing else can. The referee sees it if it pays a paid one. */
 async function checkReferenceIsFree(purchase) {
-  const { reference, payments, isElsewhere, world, service } = purchase;
-  if (!reference || isElsewhere) return;
+  const { reference, payments, world, service } = purchase;
+  if (!reference || payments.some(({ isElsewhere }) => isElsewhere)) return;
   const mayStillPay = (intent) =>
     holdsMoney(intent) ||
-    (intent.status !== 'canceled' && service.referee.histories.get(intent).statuses.includes('requires_action'));
+    (intent.status !== 'canceled' && service.referee.atStripe.hasHad({ objects: [intent] }, 'requires_action'));
   const isHeld = payments.some(({ objects }) => objects.some(mayStillPay));
   const told = await purchase.newPayment({ paymentMethod: 'pm_card_visa' }).sendUntilFinal();
   world.require(isHeld || told?.statusCode === 201, 'stuck reference', () => `${reference}: ${JSON.stringify(told)}`);

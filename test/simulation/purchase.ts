@@ -10,8 +10,6 @@ const METHODS = [
 /** One order of one tenant's shop: its payments, which share the reference if it has one, and what follows them. */
 export class Purchase {
   payments = [];
-  /** Whether any of its requests went to another Stripe account. That account alone can then say what happened. */
-  isElsewhere = false;
   #followUps = [];
   #keys = 0;
 
@@ -67,10 +65,11 @@ export class Purchase {
       customer: random.chance(0.3) ? random.pick(['cus_1', 'cus_1', 'cus_1', 'cus_unknown']) : undefined,
     };
     const request = this.newPayment(fields, key);
+    let willCancel = false;
     request.onUnknownOutcome = (paymentId) => {
       if (random.chance(0.1)) this.#start(0, () => request.misuse());
-      if (request.isBeingCanceled || random.chance(0.75)) return;
-      request.isBeingCanceled = true;
+      if (willCancel || random.chance(0.75)) return;
+      willCancel = true;
       this.#start(this.#someTimeMs(), () => this.#cancelAndPayAgain(paymentId, isLastTry));
     };
     const told = await request.sendUntilFinal(this.#patience());
@@ -97,8 +96,12 @@ export class Purchase {
     if (status === 'requires_action' && random.chance(0.5)) this.#start(this.#someTimeMs(), () => this.#read(id));
     const captures = captureMethod === 'manual' ? random.pick([0, 1, 1, 1, 2]) : 0;
     for (let count = 0; count < captures; count++) later('capturePayment', [{}, { amount: 700 }]);
-    const refunds = random.pick(status === 'succeeded' ? [0, 0, 1, 2, 3] : [0, 0, 1]);
-    for (let count = 0; count < refunds; count++) later('createRefund', [{}, { amount: 300 }, { amount: 600 }]);
+    const refunds = random.pick(status === 'succeeded' ? [0, 1, 2, 3] : [0, 0, 1]);
+    const references = random.pick([[undefined], ['return-1'], ['return-1', 'return-1', 'return-2']]);
+    const bodies = references.flatMap((reference) =>
+      [undefined, 300, 300, 600].map((amount) => ({ amount, reference })),
+    );
+    for (let count = 0; count < refunds; count++) later('createRefund', bodies);
   }
 
   async #ask(action, paymentId, body) {

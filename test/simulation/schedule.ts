@@ -1,6 +1,6 @@
 import { pickChange, planChange } from './changed-settings.js';
 import { startOutsideEvents } from './outside-events.js';
-import { checkPromises, differencesOf } from './promises.js';
+import { checkPromises, differencesOf, unresolvedOf } from './promises.js';
 import { Purchase } from './purchase.js';
 import { HOUR, MINUTE, SECOND } from './scheduler.js';
 import { Service } from './service.js';
@@ -9,7 +9,7 @@ import { randomTrouble } from './stripe-trouble.js';
 import { World } from './world.js';
 
 /** Runs the schedule of one seed, and returns the promises that it broke. */
-export async function runSchedule(seed, options) {
+export async function runSchedule(seed, { otherPayments = 0, ...options }) {
   const world = new World(seed, options);
   const { random } = world;
   world.faultRate = random.pick([0.03, 0.1, 0.2, 0.35]);
@@ -22,7 +22,7 @@ export async function runSchedule(seed, options) {
   const change = pickChange(random);
   const shards = change === 'lowerShards' ? 2 : 1;
   const past = change || random.chance(0.95) ? await pastOf(shards) : undefined;
-  await world.run(() => playPayments(world, { change, shards, past }));
+  await world.run(() => playPayments(world, { change, shards, past, otherPayments }));
   return world.violations;
 }
 
@@ -46,7 +46,7 @@ async function pastOf(shards) {
 
 const addEarlierPayment = ({ stripe }) => stripe.addIntent({ description: 'foreign' }, stripe.now() - HOUR);
 
-async function playPayments(world, { change, shards, past }) {
+async function playPayments(world, { change, shards, past, otherPayments }) {
   const { scheduler, random } = world;
   const service = new Service(world, { shards, ttlSeconds: random.pick([3600, 86400]) });
   addEarlierPayment(service);
@@ -56,21 +56,25 @@ async function playPayments(world, { change, shards, past }) {
   }
 
   const startMs = world.nowMs;
+  for (let count = 0; count < otherPayments; count++) service.stripe.addIntent({}, startMs + count * 100);
   world.healedAtMs = startMs + random.pick([2 * MINUTE, HOUR, 30 * HOUR]);
-  service.pageLatencyMs = random.pick([0, 350, 350, 5000]);
+  service.pageLatencyMs = random.pick([0, 350, 350, 2000]);
   service.troubleFor = randomTrouble(service);
   service.stripe.keysKeptMs = random.pick([24, 24, 24, 30]) * HOUR;
   service.stripe.rateLimit = random.pick([25, 25, 25, 2]);
   scheduler.after(world.healedAtMs - startMs, () => (service.stripe.rateLimit = 25));
   if (change) planChange(service, change);
-  startOutsideEvents(service);
+  service.stripe.confirmLimit = random.pick([2, 50, 50, 50]);
+  const hasReferences = random.chance(0.55);
+  // Without references, a charge on a canceled intent is no second charge, so no check has to excuse one.
+  startOutsideEvents(service, !hasReferences && random.chance(0.2));
   if (random.chance(0.6)) startBackgroundTasks(service);
 
-  const hasReferences = random.chance(0.5);
   const users = random.chance(0.6) ? ['ann', 'bob'] : ['ann'];
   const purchases = users.map((user) => new Purchase(service, user, 'order', hasReferences));
   await Promise.all(purchases.map((purchase) => purchase.play()));
 
+  await checkAbandonedAreSettled(service);
   await letEverythingEnd(service, startMs);
   await checkPromises(service, purchases);
 }
@@ -84,19 +88,30 @@ function startBackgroundTasks(service) {
   const runSoon = (task, soonMs) => scheduler.after(random.between(0, random.pick([soonMs, 30 * HOUR])), task);
   for (let runs = random.between(0, 2); runs > 0; runs--) runSoon(() => service.reconcile(), MINUTE);
   service.referee.onUnresolved = () => {
-    runSoon(() => service.settle(), 4 * MINUTE);
-    if (random.chance(0.5)) scheduler.after(15 * MINUTE, () => service.reconcile());
+    if (random.chance(0.3)) runSoon(() => service.settle(), 20 * MINUTE);
+    if (random.chance(0.05)) scheduler.after(15 * MINUTE, () => service.reconcile());
   };
+}
+
+/** Once nothing fails and nobody retries, no payment is `unresolved` 20 minutes later, by a clock that is right. */
+async function checkAbandonedAreSettled(service) {
+  const { world } = service;
+  const { scheduler } = world;
+  await scheduler.sleepUntil(Math.max(world.healedAtMs, service.settingsAreRightAtMs));
+  await scheduler.sleep(18 * MINUTE + 2 * world.maxSkewMs);
+  for (let runs = 0; runs < 2 && unresolvedOf(service, 'payment').length > 0; runs++) {
+    await Promise.all([service.settle(), scheduler.sleep(MINUTE)]);
+  }
+  const [payment] = unresolvedOf(service, 'payment');
+  world.require(!payment, 'unsettled payment', () => `${payment.id} is still unresolved`);
 }
 
 async function letEverythingEnd(service, startMs) {
   const { world, referee } = service;
   const { scheduler } = world;
-  await scheduler.sleepUntil(Math.max(world.healedAtMs, service.settingsAreRightAtMs));
-  await scheduler.sleep(5 * MINUTE);
   while (world.nowMs <= service.quietAtMs) await scheduler.sleepUntil(service.quietAtMs + MINUTE);
   // By then every scan has passed over everything, and every check has fallen due.
-  const hadServerError = referee.requests.some((request) => request.providerCannotSayUntilMs > 0);
+  const hadServerError = referee.requests.some((request) => request.hasStoredServerError);
   await scheduler.sleep(hadServerError ? 48 * HOUR : Math.min(48 * HOUR, (world.nowMs - startMs) / 2 + 30 * MINUTE));
   // A refund that is listed before its payment is set aside until the next run.
   for (let runs = 0; runs === 0 || (runs < 3 && differencesOf(service)); runs++) {

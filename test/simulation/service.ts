@@ -1,5 +1,5 @@
 import Stripe from 'stripe';
-import { FUNCTIONS } from '../../lib/api/contract/definition.js';
+import { FUNCTIONS, functionOf } from '../../lib/api/contract/definition.js';
 import { runtimeFromEnvironment } from '../../lib/api/runtime/runtime.js';
 import { toEnvironment } from '../../lib/api/runtime/settings.js';
 import { httpEvent } from '../../lib/testing/events.js';
@@ -26,12 +26,13 @@ export class Service {
   pageLatencyMs = 0;
   /** Says what goes wrong with a call to Stripe: a `fault` on its way, an `earlyError` or a `serverError`. */
   troubleFor = () => ({});
-  onLog = () => {};
+  onLateConfirm = () => {};
   /** When the last change that is planned at Stripe will have happened. */
   quietAtMs = 0;
   settingsAreRightAtMs = 0;
 
-  constructor(world, settings = {}, stripe = new StripeModel({ now: () => world.nowMs })) {
+  constructor(world, settings = {}) {
+    const stripe = new StripeModel({ now: () => world.nowMs });
     Object.assign(this, { world, stripe, accounts: [stripe], settings: SETTINGS });
     this.secrets = { stripe: stripe.secretKey, webhook: 'whsec_dummy' };
     this.referee = new Referee(this);
@@ -43,19 +44,14 @@ export class Service {
   deploy(changes) {
     this.settings = { ...this.settings, ...changes };
     const environment = toEnvironment(this.settings);
-    const functionOf = ([name, handlerFor]) => {
+    const deployed = ([name, handlerFor]) => {
       const start = () => {
         process.env = environment;
-        return handlerFor(Object.assign(runtimeFromEnvironment(), { writeLog: (line) => this.#log(line) }));
+        return handlerFor(Object.assign(runtimeFromEnvironment(), { writeLog: (line) => this.referee.onLog(line) }));
       };
-      return [name, new LambdaFunction(this.world, name, FUNCTIONS[name].timeoutSeconds * SECOND, start)];
+      return [name, new LambdaFunction(this.world, name, FUNCTIONS[functionOf(name)].timeoutSeconds * SECOND, start)];
     };
-    this.functions = Object.fromEntries(Object.entries(HANDLERS).map(functionOf));
-  }
-
-  #log(line) {
-    this.referee.onLog(line);
-    this.onLog(line);
+    this.functions = Object.fromEntries(Object.entries(HANDLERS).map(deployed));
   }
 
   call(name, { id, ...request }, caller) {

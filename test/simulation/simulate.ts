@@ -9,20 +9,21 @@ import { MUTANTS } from './mutants.js';
 const NETWORK_EDGES = ['dynamodb-client.ts', 'secrets-manager.ts', 'stripe-agent.ts'];
 const pathOf = (name) => JSON.stringify(packagePath('test/simulation', name));
 
-/** Bundles the simulation with the real source, or with one mutant's edits to it. Only the sockets are replaced. */
+/** Bundles the simulation with the real source, or with one mutant's edit to it. Only the sockets are replaced. */
 export async function bundleSimulation(name, mutant) {
-  const unapplied = new Set(mutant ? MUTANTS[mutant].edits : []);
+  const [file, original, replacement] = MUTANTS[mutant]?.edit ?? [];
+  let isEdited = false;
 
   async function load({ path }) {
     if (!path.startsWith(packagePath('lib'))) return undefined;
     const isEdge = NETWORK_EDGES.includes(basename(path));
     let contents = isEdge ? `export * from ${pathOf('edges.ts')};` : await readFile(path, 'utf8');
     contents = contents.replace("from 'stripe'", () => `from ${pathOf('stripe-sdk.ts')}`);
-    for (const edit of unapplied) {
-      const [file, original, replacement] = edit;
-      if (!path.endsWith(normalize(`/${file}`)) || !contents.includes(original)) continue;
-      contents = contents.replace(original, replacement);
-      unapplied.delete(edit);
+    contents = contents.replace(/from 'node:(timers|async_hooks)'/, () => `from ${pathOf('builtins.ts')}`);
+    if (path.endsWith(normalize(`/${file}`))) {
+      const edited = contents.replace(original, replacement);
+      isEdited ||= edited !== contents;
+      contents = edited;
     }
     return { contents, loader: 'ts' };
   }
@@ -37,7 +38,7 @@ export async function bundleSimulation(name, mutant) {
     mainFields: ['module', 'main'],
     plugins: [{ name: 'simulation', setup: (builder) => builder.onLoad({ filter: /\.ts$/ }, load) }],
   });
-  if (unapplied.size > 0) throw new Error(`The source no longer has what ${mutant} edits: ${[...unapplied]}`);
+  if (mutant && !isEdited) throw new Error(`${file} no longer has what ${mutant} edits: ${original}`);
   return outfile;
 }
 

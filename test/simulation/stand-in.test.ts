@@ -1,4 +1,5 @@
 import {
+  BatchExecuteStatementCommand,
   BatchGetCommand,
   GetCommand,
   PutCommand,
@@ -17,6 +18,7 @@ import { SHAPES } from './world.js';
 
 // The first member that a request has tells its command.
 const COMMANDS = {
+  Statements: BatchExecuteStatementCommand,
   TransactItems: TransactWriteCommand,
   RequestItems: BatchGetCommand,
   Item: PutCommand,
@@ -40,7 +42,7 @@ async function outcomeOf(call, { TableName, IndexName, KeyConditionExpression })
       items: inOrder(Items),
       order,
       LastEvaluatedKey,
-      batch: Responses && inOrder(Responses.payments ?? []),
+      batch: Responses?.map?.((each) => each.Error?.Code ?? each.Item ?? null) ?? inOrder(Responses?.payments ?? []),
     });
   } catch (error) {
     const reasons = error.CancellationReasons?.map((reason) => [reason.Code, itemOf(reason)]);
@@ -69,7 +71,9 @@ test('the stand-in responds as DynamoDB Local does to the requests of real sched
     await local.stop();
   }
   const errors = ['ConditionalCheckFailedException', 'TransactionCanceledException'];
-  expect([...seen]).toEqual(expect.arrayContaining([...errors, TransactWriteCommand, BatchGetCommand, QueryCommand]));
+  expect([...seen]).toEqual(
+    expect.arrayContaining([...errors, TransactWriteCommand, BatchExecuteStatementCommand, QueryCommand]),
+  );
   expect(seen).not.toContain('ValidationException');
 });
 

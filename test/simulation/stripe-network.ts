@@ -1,4 +1,4 @@
-import { accountFor } from '../support/stripe-model.js';
+import { accountFor, actionOf } from '../support/stripe-model.js';
 import { carry } from './network.js';
 import { SECOND } from './scheduler.js';
 
@@ -12,19 +12,16 @@ export function callStripe(service, { method, url, headers, body }) {
   const account = accountFor(service.accounts, request.headers);
   const isWrite = method === 'POST';
   const isCollection = /^\/v1\/\w+(\?|$)/.test(url);
-  const movesMoney = isWrite && (/(refunds|capture)$/.test(url) || /(^|&)confirm=true/.test(body));
-  const call = { actor, key, url, isWrite, movesMoney, creates: isWrite && isCollection };
-  referee.onSend(call, account);
+  const action = isWrite ? actionOf(request) : undefined;
+  const call = { actor, key, url, action, movesMoney: ['confirm', 'capture', 'refund'].includes(action) };
+  referee.atStripe.onSend(call);
+  if (!isWrite) world.count('stripeReads');
   const { fault = null, code = 'ECONNRESET', ...atStripe } = service.troubleFor(call);
   const troubles = [atStripe];
   let rejection;
   let isInFlight = false;
 
-  function serve(_isRefused, send) {
-    const reply = (response) => {
-      referee.onStripeResponse(call, response);
-      send(response);
-    };
+  function serve(_isRefused, reply) {
     // A request that is delivered twice meets the trouble once, but what Stripe turned away does not run later.
     const { earlyError, serverError } = troubles.shift() ?? {};
     rejection ??= earlyError;
@@ -35,7 +32,8 @@ export function callStripe(service, { method, url, headers, body }) {
     const arrivedAtMs = world.nowMs;
     const finish = account.begin(request);
     const isStoredError = serverError && account.serverErrors.length === 0;
-    if (isStoredError && call.creates) referee.onStoredServerError(call);
+    if (isStoredError) referee.atStripe.onStoredServerError(call);
+    account.serverErrors = [];
 
     const respond = () => {
       const result = finish();
@@ -53,9 +51,12 @@ export function callStripe(service, { method, url, headers, body }) {
 
   function finishLater(work, arrivedAtMs, { finishesAfterMs, isBackdated }) {
     if (finishesAfterMs === undefined) return;
-    referee.onLateWork(finishesAfterMs);
     service.expectChangeAt(arrivedAtMs + finishesAfterMs);
-    scheduler.after(arrivedAtMs + finishesAfterMs - world.nowMs, () => work(isBackdated ? arrivedAtMs : world.nowMs));
+    scheduler.after(arrivedAtMs + finishesAfterMs - world.nowMs, () => {
+      world.count(`late ${action}`);
+      work(isBackdated ? arrivedAtMs : world.nowMs);
+      if (action === 'confirm') service.onLateConfirm(account.byId.get(url.split('/')[3]), account, key);
+    });
   }
 
   return new Promise((resolve, reject) => {

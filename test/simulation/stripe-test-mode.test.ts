@@ -10,8 +10,14 @@ const realKey = process.env.STRIPE_TEST_MODE_KEY;
 if (realKey && !/^[rs]k_test_/.test(realKey)) throw new Error('STRIPE_TEST_MODE_KEY must be a test mode key.');
 
 const never = Deadline.of();
-const PRICE = { amount: 1000, currency: 'usd' };
-const CONFIRMED = { ...PRICE, confirm: true, automatic_payment_methods: { enabled: true, allow_redirects: 'never' } };
+const ORDER = {
+  amount: 1000,
+  currency: 'usd',
+  captureMethod: 'automatic',
+  paymentMethod: 'pm_card_visa',
+  metadata: {},
+};
+const DECLINED = { paymentMethod: 'pm_card_visa_chargeDeclined' };
 let server, intents, provider;
 
 beforeAll(async () => {
@@ -23,104 +29,118 @@ beforeAll(async () => {
 });
 afterAll(() => server?.stop());
 
-const create = (fields, idempotencyKey = randomUUID()) =>
-  intents.create({ ...CONFIRMED, payment_method: 'pm_card_visa', ...fields }, { idempotencyKey });
-const errorOf = (call) =>
-  call.then(
-    () => expect.unreachable('Stripe took the request.'),
-    (error) => error,
-  );
-
-function charge(fields, key = randomUUID()) {
-  const order = { ...PRICE, paymentMethod: 'pm_card_visa', captureMethod: 'automatic', metadata: {}, ...fields };
-  return provider.charge(order, key, never);
-}
+const create = (fields, key = randomUUID()) => provider.create({ ...ORDER, ...fields }, key, never);
+const newIntentId = async (fields) => (await create(fields)).object.providerId;
+const confirm = (id, fields, key = randomUUID()) => provider.confirm(id, { ...ORDER, ...fields }, key, never);
+const charge = async (fields) => confirm(await newIntentId(fields), fields);
 const idOfCharge = async (fields) => (await charge(fields)).object.providerId;
-const refund = (paymentProviderId, amount) =>
-  provider.refund({ paymentProviderId, amount, metadata: {} }, randomUUID(), never);
+const cancel = (id) => provider.cancel(id, randomUUID(), never);
+const read = (id) => provider.get('payment', id, never);
+const refund = (paymentProviderId, amount, metadata = {}) =>
+  provider.refund({ paymentProviderId, amount, metadata }, randomUUID(), never);
+const WRONG_STATE = { kind: 'rejected', rejection: { providerCode: 'payment_intent_unexpected_state' } };
 
-describe('idempotency keys', () => {
-  test('a repeat is a marked replay, and other parameters are refused', async () => {
-    const key = randomUUID();
-    const [first, second] = [await create({}, key), await create({}, key)];
-    expect([second.id, second.lastResponse.headers['idempotent-replayed']]).toEqual([first.id, 'true']);
-    expect(await errorOf(create({ amount: 1001 }, key))).toMatchObject({
-      statusCode: 400,
-      rawType: 'idempotency_error',
-    });
+describe('an intent', () => {
+  test('takes nothing until it is confirmed, and then charges once, under any key', async () => {
+    const id = await newIntentId();
+    expect(await read(id)).toMatchObject({ isUnconfirmed: true, paymentMethod: null, amountCaptured: 0 });
+    expect((await confirm(id)).object).toMatchObject({ status: 'succeeded', amountCaptured: 1000 });
+    expect(await confirm(id)).toMatchObject(WRONG_STATE);
   });
 
-  test('a decline is stored, with its intent', async () => {
-    const key = randomUUID();
-    const decline = () => errorOf(create({ payment_method: 'pm_card_visa_chargeDeclined' }, key));
-    const [first, second] = [await decline(), await decline()];
-    expect(first).toMatchObject({ statusCode: 402, payment_intent: { status: 'requires_payment_method' } });
-    expect(second.payment_intent.id).toBe(first.payment_intent.id);
+  test('charges once under confirms that race', async () => {
+    const id = await newIntentId();
+    const results = await Promise.all([confirm(id), confirm(id), confirm(id)]);
+    expect(results.filter(({ kind }) => kind === 'done')).toHaveLength(1);
+  });
+
+  test('cannot be confirmed once it is canceled', async () => {
+    const id = await newIntentId();
+    await cancel(id);
+    expect(await confirm(id)).toMatchObject(WRONG_STATE);
+    expect((await read(id)).status).toBe('canceled');
+  });
+
+  test('can still charge after a decline', async () => {
+    expect((await confirm(await idOfCharge(DECLINED))).object.status).toBe('succeeded');
+  });
+
+  test('shows its decline until a cancel clears it', async () => {
+    const id = await idOfCharge(DECLINED);
+    expect(await read(id)).toMatchObject({
+      status: 'failed',
+      isUnconfirmed: false,
+      decline: { code: 'generic_decline' },
+    });
+    await cancel(id);
+    expect((await intents.retrieve(id)).last_payment_error).toBeNull();
+  });
+
+  test('that Stripe does not know is absent, and an unknown customer is refused', async () => {
+    expect(await read('pi_doesNotExist')).toBeUndefined();
+    expect((await create({ customer: 'cus_doesNotExist' })).rejection.providerCode).toBe('resource_missing');
+  });
+});
+
+describe('idempotency keys', () => {
+  test('a repeat gets the first response, and other parameters are refused', async () => {
+    const [id, key] = [await newIntentId(), randomUUID()];
+    expect(await confirm(id, {}, key)).toMatchObject({ kind: 'done' });
+    expect(await confirm(id, {}, key)).toMatchObject({ kind: 'done' });
+    expect(await confirm(id, DECLINED, key)).toMatchObject({ kind: 'failed', ran: 'earlier', isKeySpent: true });
+  });
+
+  test('a decline is stored, and its replay is marked', async () => {
+    const [id, key] = [await newIntentId(), randomUUID()];
+    expect(await confirm(id, DECLINED, key)).toMatchObject({ covers: 'call', object: { status: 'failed' } });
+    expect(await confirm(id, DECLINED, key)).toMatchObject({ covers: 'key', object: { status: 'failed' } });
   });
 
   test('a request that fails validation leaves its key unused', async () => {
-    const key = randomUUID();
-    expect(await errorOf(create({ no_such_parameter: 1 }, key))).toMatchObject({ code: 'parameter_unknown' });
-    expect((await create({}, key)).status).toBe('succeeded');
+    const [id, idempotencyKey] = [await newIntentId(), randomUUID()];
+    const mistake = intents.confirm(id, { no_such_parameter: 1 }, { idempotencyKey });
+    await expect(mistake).rejects.toMatchObject({ code: 'parameter_unknown' });
+    expect((await confirm(id, {}, idempotencyKey)).object.status).toBe('succeeded');
   });
 
-  test('a blocked key cannot charge, and a key that has charged cannot be blocked', async () => {
-    const [blocked, used] = [randomUUID(), randomUUID()];
-    expect((await provider.blockKey(PRICE, blocked, never)).kind).toBe('done');
-    await charge({}, used);
-    for (const result of [await charge({}, blocked), await provider.blockKey(PRICE, used, never)])
-      expect(result).toMatchObject({ kind: 'failed', ran: 'earlier', error: { reason: 'indeterminate' } });
+  test('the one call of earlier releases is replayed too', async () => {
+    const key = randomUUID();
+    const { object } = await provider.createAndConfirm(ORDER, key, never);
+    expect(object.status).toBe('succeeded');
+    expect((await provider.createAndConfirm(ORDER, key, never)).object.providerId).toBe(object.providerId);
   });
 });
 
 describe('lists', () => {
-  test("an intent is listed at once, with its metadata, at the time of its response's Date", async () => {
-    const metadata = { run: randomUUID() };
-    const startMs = Date.now();
-    const { id, lastResponse } = await create({ metadata });
-    const toMs = Date.parse(lastResponse.headers.date) + 1000;
-    const { objects } = await provider.list(
-      { kind: 'payment', fromMs: toMs - (Date.now() - startMs) - 2000, toMs },
-      never,
-    );
-    expect(objects).toContainEqual(expect.objectContaining({ providerId: id, metadata }));
-  });
-
   test('pages run newest first, and a range includes both of its ends', async () => {
-    const [older, newer] = [await create({}), await create({})];
-    const created = { gte: older.created, lte: newer.created };
+    const [older, newer] = [(await create()).object, (await create()).object];
+    const created = { gte: older.createdAtMs / 1000, lte: newer.createdAtMs / 1000 };
+    const ours = [newer.providerId, older.providerId];
     const all = await intents.list({ created, limit: 1 }).autoPagingToArray({ limit: 100 });
-    expect(all.map(({ id }) => id).filter((id) => id === older.id || id === newer.id)).toEqual([newer.id, older.id]);
+    expect(all.map(({ id }) => id).filter((id) => ours.includes(id))).toEqual(ours);
   });
 
-  test('a refund is listed with its payment', async () => {
-    const paymentProviderId = await idOfCharge();
-    const { providerId, createdAtMs } = (await refund(paymentProviderId, 100)).object;
+  test('a refund is listed at once, with its payment and its metadata', async () => {
+    const [paymentProviderId, metadata] = [await idOfCharge(), { run: randomUUID() }];
+    const { providerId, createdAtMs } = (await refund(paymentProviderId, 100, metadata)).object;
     for (const filter of [{ paymentProviderId }, { fromMs: createdAtMs, toMs: createdAtMs }]) {
       const { objects } = await provider.list({ kind: 'refund', ...filter }, never);
-      expect(objects).toContainEqual(expect.objectContaining({ providerId, paymentProviderId }));
+      expect(objects).toContainEqual(expect.objectContaining({ providerId, paymentProviderId, metadata }));
     }
     expect((await provider.list({ kind: 'dispute', paymentProviderId }, never)).objects).toEqual([]);
-  });
-
-  test('an unknown customer is refused by a charge and by a list, and an unknown intent is absent', async () => {
-    const customer = 'cus_doesNotExist';
-    expect(await charge({ customer })).toMatchObject({
-      kind: 'rejected',
-      rejection: { providerCode: 'resource_missing' },
-    });
-    expect(await errorOf(provider.list({ kind: 'payment', customer }, never))).toMatchObject({ reason: 'refused' });
-    expect(await provider.get('payment', 'pi_doesNotExist', never)).toBeUndefined();
   });
 });
 
 describe('payments', () => {
   test('an authorization is captured once, in part, and refunds stay within what was captured', async () => {
-    const { object } = await charge({ captureMethod: 'manual' });
+    const { object } = await charge({ captureMethod: 'manual', metadata: { kept: 'a', dropped: 'b' } });
     expect(object).toMatchObject({ status: 'authorized', amountCaptured: 0 });
-    const capture = () => provider.capture(object.providerId, 600, randomUUID(), never);
+    const order = { amount: 600, metadata: { added: 'c', dropped: '' } };
+    const capture = () => provider.capture(object.providerId, order, randomUUID(), never);
     expect((await capture()).object).toMatchObject({ status: 'succeeded', amount: 1000, amountCaptured: 600 });
-    expect((await capture()).rejection.providerCode).toBe('payment_intent_unexpected_state');
+    expect(await capture()).toMatchObject(WRONG_STATE);
+    const { metadata, movedAtMs, createdAtMs } = await read(object.providerId);
+    expect([metadata, movedAtMs >= createdAtMs]).toEqual([{ kept: 'a', added: 'c' }, true]);
     expect((await refund(object.providerId, 601)).rejection.code).toBe('refund_exceeds_payment');
     expect((await refund(object.providerId)).object.amount).toBe(600);
     expect((await refund(object.providerId)).rejection.code).toBe('refund_exceeds_payment');
@@ -129,16 +149,15 @@ describe('payments', () => {
   test.each([
     ['authorized', { captureMethod: 'manual' }],
     ['requires_action', { paymentMethod: 'pm_card_authenticationRequired' }],
-    ['failed', { paymentMethod: 'pm_card_visa_chargeDeclined' }],
+    ['failed', DECLINED],
   ])('a payment that is %s can be canceled', async (status, fields) => {
     const { object } = await charge(fields);
     expect(object.status).toBe(status);
-    expect((await provider.cancel(object.providerId, randomUUID(), never)).object.status).toBe('canceled');
+    expect((await cancel(object.providerId)).object.status).toBe('canceled');
   });
 
   test('a payment that has succeeded cannot be canceled', async () => {
-    const { rejection } = await provider.cancel(await idOfCharge(), randomUUID(), never);
-    expect(rejection.providerCode).toBe('payment_intent_unexpected_state');
+    expect(await cancel(await idOfCharge())).toMatchObject(WRONG_STATE);
   });
 
   test('3-D Secure redirects with a return URL, and is a decline off session', async () => {
@@ -161,8 +180,8 @@ describe('payments', () => {
     ['a metadata value of 501 characters', { metadata: { name: 'v'.repeat(501) } }],
     ['an amount of 13 digits', { amount: 10 ** 12 }],
     ['49 cents', { amount: 49 }],
-  ])('a charge with %s is refused', async (_, fields) => {
-    expect(await charge(fields)).toMatchObject({ kind: 'rejected', rejection: { code: 'invalid_request' } });
+  ])('an intent with %s is refused', async (_, fields) => {
+    expect(await create(fields)).toMatchObject({ kind: 'rejected', rejection: { code: 'invalid_request' } });
   });
 
   test('an amount can have more than eight digits', async () => {

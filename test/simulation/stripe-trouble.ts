@@ -1,13 +1,13 @@
 import { stripeError } from '../support/stripe-model.js';
 import { pickFault } from './network.js';
-import { LATEST_FINISH_MS } from './referee.js';
 import { HOUR, MINUTE, SECOND } from './scheduler.js';
 
-const LOST_SENDS = ['crashAfter', 'crashAfter', 'dropReply', 'delayReply', 'delayRequest'];
-const SERVER_ERRORS = ['after', 'instead', 'later', 'later', 'halfway'];
+const LOST_SENDS = ['crashAfter', 'crashAfter', 'dropReply', 'delayReply', 'delayRequest', 'pause'];
+const SERVER_ERRORS = ['after', 'instead', 'later', 'later', 'halfway', 'delayed'];
+const BANK_ANSWERS = ['pm_card_visa', 'pm_card_visa_chargeDeclined', 'pm_card_visa_chargeDeclinedInsufficientFunds'];
 
 /** Gives a schedule's `troubleFor`. The calls that move money are few and matter most, so they get extra trouble. */
-export function randomTrouble({ world, referee }) {
+export function randomTrouble({ world, referee, stripe }) {
   const { random } = world;
   // A schedule with few kinds of trouble meets them often, and so reaches rare combinations.
   const allOrOne = (kinds) => random.pick([kinds, [random.pick(kinds)]]);
@@ -19,24 +19,26 @@ export function randomTrouble({ world, referee }) {
     [0.4, 0.4],
     [0.8, 0.8],
   ]);
-  const finishesTooLate = random.chance(0.03);
+  // Such a bank declines a card at one confirm, and takes it at the next.
+  if (random.chance(0.3))
+    stripe.bankAnswers = { shift: () => (world.isFaulty ? random.pick(BANK_ANSWERS) : undefined) };
 
-  function errorFor({ isWrite, movesMoney, creates, key }) {
+  function errorFor({ action, key }) {
     const early = (statuses, error = { message: 'No.' }) => ({ earlyError: stripeError(random.pick(statuses), error) });
-    if (!isWrite) return early([401, 429, 429, 500]);
+    if (!action) return early([401, 429, 429, 500]);
     if (random.chance(0.25)) return early([401, 403, 429]);
-    if (movesMoney && creates && referee.hasObjectUnder(key) && random.chance(0.7)) {
+    const hasRun = action === 'confirm' && referee.requestOf(key).objects.some(({ confirms }) => confirms.length > 0);
+    if (hasRun && random.chance(0.5)) {
       // Validation comes before the idempotency layer, and the first send may have used up what it checks.
       return early([400], { param: 'payment_method', message: 'This PaymentMethod was already used.' });
     }
     const when = random.pick(serverErrors);
-    return { serverError: { when, status: random.pick([500, 500, 424]), ...finish() } };
-  }
-
-  function finish() {
-    if (finishesTooLate) return { finishesAfterMs: random.between(24 * HOUR, 60 * HOUR) };
-    const finishesAfterMs = random.between(4 * SECOND, random.pick([MINUTE, LATEST_FINISH_MS, LATEST_FINISH_MS]));
-    return random.chance(0.15) ? {} : { finishesAfterMs, isBackdated: random.chance(0.7) };
+    // Stripe may finish a 500 at any later time, but a network holds a request for minutes at most.
+    const latestMs = when === 'delayed' ? MINUTE : random.pick([MINUTE, MINUTE, HOUR, 23 * HOUR, 72 * HOUR]);
+    const finish = { finishesAfterMs: random.between(4 * SECOND, latestMs), isBackdated: random.chance(0.7) };
+    return {
+      serverError: { when, on: action, status: random.pick([500, 500, 424]), ...(random.chance(0.85) && finish) },
+    };
   }
 
   return (call) => {

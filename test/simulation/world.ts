@@ -15,7 +15,6 @@ export class World {
   healedAtMs = 0;
   maxSkewMs = 0;
   violations = [];
-  excused = [];
 
   constructor(seed, { counts = {}, isTraced = false, onStoreCall } = {}) {
     Object.assign(this, { seed, counts, isTraced, onStoreCall, random: seededRandom(seed) });
@@ -47,7 +46,7 @@ export class World {
   }
 
   require(holds, promise, describe) {
-    if (holds || this.excused.includes(promise)) return;
+    if (holds) return;
     this.violations.push(`${promise}: ${describe()}`);
     this.trace(() => `BROKEN ${this.violations.at(-1)}`);
   }
