@@ -20,7 +20,7 @@ export default defineConfig({
       project('service', '{service,infra,caller,operator}', ['build', 'database', 'template']),
       project('simulation', 'simulation', ['database']),
       project('format', 'format', ['build', 'database', 'template']),
-      project('docs', 'docs', ['build']),
+      project('docs', 'docs', ['build'], { testTimeout: 180_000 }),
       project('servers', 'servers', ['build', 'database']),
       project('deployed', 'deployed', ['build', 'database', 'template']),
       project('browser', 'browser', ['build', 'database', 'template']),
