@@ -6,22 +6,24 @@ import { getRequestListener } from '@hono/node-server';
 import middy from '@middy/core';
 import express5 from 'express';
 import express4 from 'express4';
+import fastify from 'fastify';
 import { Hono } from 'hono';
 import { onTestFinished } from 'vitest';
 import { withIdempotency as forExpress } from '../../lib/idempotency/adapters/express/index.js';
+import { idempotency as forFastify } from '../../lib/idempotency/adapters/fastify/index.js';
 import { withIdempotency as forFetch } from '../../lib/idempotency/adapters/fetch/index.js';
 import { idempotency as forHono } from '../../lib/idempotency/adapters/hono/index.js';
 import { idempotency, withIdempotency } from '../../lib/idempotency/index.js';
 import { httpEvent, lambdaContext } from '../../lib/testing/index.js';
 
 /*
- * One app on each adapter, as a Node request listener. The tenant is the header X-User. An error becomes a response
+ * One app on each adapter, as a Node request listener or its promise. The tenant is the header X-User. An error becomes a response
  * with its `statusCode` and message. `handle({ operation, body, respond })` returns `respond({ status, headers, body })`,
  * where the body is text, bytes or a web stream.
  */
 
 export async function listen(listener) {
-  const server = createServer(listener);
+  const server = createServer(await listener);
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${server.address().port}`;
@@ -70,6 +72,29 @@ function onFetch(handle, options) {
   return getRequestListener((request) => handler(request).catch(errorResponse), { overrideGlobalObjects: false });
 }
 
+function leaveBodiesUnread(app) {
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('*', (_request, _payload, done) => done(null));
+}
+
+async function onFastify(handle, options) {
+  const app = fastify().setErrorHandler((error, _request, reply) => reply.code(error.statusCode ?? 500).send(error.message));
+  leaveBodiesUnread(app);
+  await app.register(forFastify, { tenant: (request) => request.headers['x-user'], ...options });
+  app.all('/orders', { config: { idempotency: true } }, async (request, reply) =>
+    handle({
+      operation: request.idempotency,
+      body: await buffer(request.raw),
+      respond: ({ status = 201, headers = {}, body }) => reply.code(status).headers(headers).send(body),
+    }),
+  );
+  return (await app.ready()).routing;
+}
+
+// Nest is slow to load, and most tests that use this file do not need it.
+const onNest = (platform) => async (handle, options) =>
+  (await import('./nest-app.js')).ordersOnNest(platform, handle, options, leaveBodiesUnread);
+
 function lambdaResponse({ status = 201, headers, body }) {
   const isBase64Encoded = body instanceof Uint8Array;
   return { statusCode: status, headers, body: isBase64Encoded ? body.toString('base64') : body, isBase64Encoded };
@@ -98,4 +123,7 @@ export const APPS = {
   'Express 5': onExpress(express5),
   Hono: onHono,
   fetch: onFetch,
+  Fastify: onFastify,
+  'NestJS on Express': onNest('Express'),
+  'NestJS on Fastify': onNest('Fastify'),
 };

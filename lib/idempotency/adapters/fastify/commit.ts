@@ -1,27 +1,19 @@
 import { type Exchange, failWith } from '../../http/guard.js';
 import type { ProxyResponse, Reply } from '../../http/response.js';
 
-export interface Held {
-  readonly isOpen: boolean;
-  readonly ended: Promise<ProxyResponse | undefined>;
-  send(reply: Reply): void;
-  letGo(): void;
-}
-
 /** Commits the held response that `respond` gives, and then sends it. Nothing means that another has gone out. */
 export async function commitHeld<Write>(
   exchange: Exchange<Write>,
-  held: Held,
-  respond: () => Promise<ProxyResponse | 'stillRunning' | undefined>,
+  held: { send(reply: Reply): void; letGo(): void },
+  respond: () => Promise<ProxyResponse | undefined>,
+  isHandlerOver = () => true,
 ): Promise<void> {
-  async function end(response: Awaited<ReturnType<typeof respond>>): Promise<Reply | undefined> {
-    if (typeof response === 'object') return exchange.finish(response);
-    if (exchange.isIdle()) return void (await exchange.finish(undefined));
-    console.error(
-      `Operation ${exchange.operation.operationId}: a response went out before the commit, so nothing is stored.`,
-    );
-    await (response === 'stillRunning' ? exchange.abandon() : exchange.fail(undefined));
-    return undefined;
+  async function end(response: ProxyResponse | undefined): Promise<Reply | undefined> {
+    if (response) return exchange.finish(response);
+    if (exchange.isIdle()) return exchange.fail(undefined);
+    const { operationId } = exchange.operation;
+    console.error(`Operation ${operationId}: another response went out first, so nothing is stored.`);
+    return isHandlerOver() ? exchange.fail(undefined) : exchange.abandon();
   }
   try {
     const reply = await respond().then(end, (error) => failWith(exchange, error));

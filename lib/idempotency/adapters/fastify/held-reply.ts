@@ -1,14 +1,14 @@
 import type { OutgoingHttpHeaders } from 'node:http';
+import { ReadableStream } from 'node:stream/web';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { type Exchange, type Guard, refuseSecondPass } from '../../http/guard.js';
-import { type ProxyResponse, type Reply, toBody } from '../../http/response.js';
+import { type ProxyResponse, type Reply, toBody, WAIT_AFTER_DISCONNECT_MS } from '../../http/response.js';
 import { ownHeaders, toSendable } from '../../http/sendable.js';
 import { bodyOfStream } from '../fetch/web-messages.js';
 import { requestOfFastify } from './request.js';
 
 const headersOf = (reply: FastifyReply) => reply.getHeaders() as OutgoingHttpHeaders;
 
-const WAIT_AFTER_DISCONNECT_MS = 15 * 60_000;
 const holds = new WeakMap<FastifyReply, HeldReply>();
 
 /** A reply is held, and replayed, at one place among the `onSend` hooks. So no hook changes its body twice. */
@@ -32,10 +32,12 @@ export async function admit<Write>(
 ): Promise<Exchange<Write> | undefined> {
   refuseSecondPass(request.idempotency);
   const exchange = await guard.begin({ request: requestOfFastify(request), source: request, context: reply });
-  if (exchange.kind === 'reply') return void new HeldReply(reply, () => false).send(exchange);
   // A timeout may have responded, and Node discards the unread body of a client that has left.
-  const isGone = reply.sent || (request.raw.destroyed && !request.raw.readableEnded);
-  return isGone ? void (await exchange.forget()) : exchange;
+  const isTooLate = reply.sent || (request.raw.destroyed && !request.raw.readableEnded);
+  if (exchange.kind === 'reply') new HeldReply(reply, () => false).send(exchange);
+  else if (isTooLate) await exchange.forget();
+  else return exchange;
+  return undefined;
 }
 
 /** Keeps a serialized reply from the client until `send` is called. */
@@ -156,12 +158,9 @@ async function responseOf(
   const head = { statusCode: reply.statusCode, ...ownHeaders(headersOf(reply), outerHeaders) };
   if (payload instanceof Uint8Array) return { ...head, ...toBody(payload) };
   if (typeof payload !== 'object' || payload === null) return { ...head, ...toBody(Buffer.from(`${payload ?? ''}`)) };
-  if (!(Symbol.asyncIterator in payload)) throw new TypeError('The reply is an object that was not serialized.');
   try {
-    return {
-      ...head,
-      ...(await bodyOfStream(new Response(payload as BodyInit).body, (name) => reply.getHeader(name))),
-    };
+    const stream = ReadableStream.from(payload as AsyncIterable<Uint8Array>);
+    return { ...head, ...(await bodyOfStream(stream, (name) => reply.getHeader(name))) };
   } finally {
     Object(payload).destroy?.();
   }

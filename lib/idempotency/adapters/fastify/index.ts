@@ -1,11 +1,11 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify';
 import type { Write as DynamoDBWrite } from '../../../shared/database.js';
 import type { Operation } from '../../core/operation.js';
-import { type Exchange, Guard, operationFor } from '../../http/guard.js';
+import { Guard, operationFor } from '../../http/guard.js';
 import type { AppOptions } from '../../http/options.js';
 import { lazyDynamoDBStore } from '../../stores/dynamodb/lazy-store.js';
 import { commitHeld } from './commit.js';
-import { payloadOf } from './handler.js';
+import { HandlersReply } from './handlers-reply.js';
 import { addHooks, admit, HeldReply } from './held-reply.js';
 
 /** For a store other than DynamoDB, add its type of write: `interface IdempotencyTypes { write: SqlWrite }`. */
@@ -54,32 +54,33 @@ Object.assign(idempotency, { [Symbol.for('skip-override')]: true });
 function protect(guard: Guard<FastifyRequest, FastifyReply, Write>, handler: RouteHandlerMethod): RouteHandlerMethod {
   return async function (request, reply) {
     const exchange = await admit(guard, request, reply);
-    if (exchange) await run(exchange, request, reply, (own) => handler.call(this, request, own));
+    if (!exchange) return reply;
+    let mustHold = false;
+    const held = new HeldReply(reply, () => mustHold);
+    const own = new HandlersReply(reply, held.ended);
+    function serialize(payload: unknown) {
+      if (!held.isOpen) return undefined;
+      reply.send(payload);
+      return held.ended;
+    }
+
+    request.idempotency = operationFor(exchange, async (respond) => {
+      held.reopen();
+      const response = await serialize(await own.payloadOf(async () => respond()));
+      if (!response) throw new Error('The response of `ifConditionFails` could not be sent.');
+      return response;
+    });
+    if (!exchange.isIdle()) reply.hijack = refuseHijack;
+    const respond = async () => {
+      const payload = await own.payloadOf((standIn) => handler.call(this, request, standIn));
+      mustHold = !exchange.isIdle();
+      return serialize(payload);
+    };
+    await commitHeld(exchange, held, respond, () => !own.isPending);
     return reply;
   };
 }
 
-async function run(
-  exchange: Exchange<Write>,
-  request: FastifyRequest,
-  reply: FastifyReply,
-  handle: (reply: FastifyReply) => unknown,
-): Promise<void> {
-  let isOwn = false;
-  const held = new HeldReply(reply, () => isOwn);
-  request.idempotency = operationFor(exchange, async (respond) => {
-    held.reopen();
-    const payload = await respond();
-    if (payload instanceof Error) throw payload;
-    if (held.isOpen) reply.send(payload);
-    return (await held.ended) ?? Promise.reject(new Error('The reply of `ifConditionFails` could not be sent.'));
-  });
-  await commitHeld(exchange, held, async () => {
-    const response = await payloadOf(handle, reply, held.ended);
-    if (!response) return 'stillRunning';
-    isOwn = !exchange.isIdle();
-    if (!held.isOpen) return undefined;
-    reply.send(response.payload);
-    return held.ended;
-  });
+function refuseHijack(): never {
+  throw new TypeError('idempotency: a hijacked reply cannot be stored. Respond with `reply.send`.');
 }

@@ -17,6 +17,8 @@ import {
 } from '../../http/response.js';
 import { fromHeaderList, toSendable } from '../../http/sendable.js';
 
+type Chunks = { getReader(): Pick<ReadableStreamDefaultReader<Uint8Array | string>, 'read' | 'cancel'> };
+
 export function requestOfWeb(request: Request, readBody: HttpRequest['readBody']): HttpRequest {
   const { pathname: path, search } = new URL(request.url);
   const header = (name: string) => request.headers.get(name) ?? undefined;
@@ -47,7 +49,7 @@ export async function responseOfWeb(response: Response, outerHeaders?: Headers):
 }
 
 export async function bodyOfStream(
-  stream: ReadableStream<Uint8Array> | null,
+  stream: Chunks | null,
   header: (name: string) => unknown,
 ): Promise<Pick<ProxyResponse, 'body' | 'isBase64Encoded'>> {
   const declared = declaredStream(header);
@@ -67,7 +69,7 @@ export function toWebResponse(reply: Reply, outerHeaders?: Headers): Response {
   return new Response(bytes.length > 0 ? bytes : null, { status, headers });
 }
 
-async function readWhole(stream: ReadableStream<Uint8Array> | null, maxBytes: number, limitMs?: number) {
+async function readWhole(stream: Chunks | null, maxBytes: number, limitMs?: number) {
   if (!stream) return Buffer.alloc(0);
   const reader = stream.getReader();
   const chunks: Uint8Array[] = [];
@@ -81,8 +83,9 @@ async function readWhole(stream: ReadableStream<Uint8Array> | null, maxBytes: nu
   const timer = limitMs === undefined ? undefined : setTimeout(giveUp, limitMs, 'stillOpen');
   try {
     for (let next = await reader.read(); !next.done; next = await reader.read()) {
-      chunks.push(next.value);
-      size += next.value.length;
+      const chunk = typeof next.value === 'string' ? Buffer.from(next.value) : next.value;
+      chunks.push(chunk);
+      size += chunk.length;
       if (size > maxBytes) giveUp('tooLong');
     }
   } finally {

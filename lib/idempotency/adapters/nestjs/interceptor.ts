@@ -104,7 +104,7 @@ export class IdempotencyInterceptor implements NestInterceptor, OnModuleInit {
       held.send(reply);
       return afterResponse(response);
     }
-    if (!held.isOpen && !exchange.isIdle()) held.letGo();
+    if (!held.isOpen) held.letGo();
     return result;
   }
 }

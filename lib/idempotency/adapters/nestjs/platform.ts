@@ -45,8 +45,7 @@ export async function sendResult(server: HttpServer, handler: object, response: 
 /** Waits until the response is out, and keeps Nest from sending a second one. */
 export async function afterResponse(response: Response | FastifyReply): Promise<void> {
   await Promise.allSettled([finished('raw' in response ? response.raw : response)]);
-  for (const method of ['send', 'redirect', 'render', 'view', 'then'])
-    Reflect.set(response, method, method === 'then' ? undefined : () => {});
+  for (const method of ['send', 'redirect', 'render', 'view']) Reflect.set(response, method, () => {});
 }
 
 export function refuseOwnResponse({ constructor: controller }: object, method: string | symbol): void {
