@@ -135,7 +135,9 @@ test.each([
     .fn(async () => {})
     .mockImplementationOnce(async (_request, reply) => void between.reached.then(() => reply.code(202).send()));
   const send = await start(routeOf(transfer, timeOut));
-  expect([(await send()).status, (await send()).status]).toEqual([status, 409]);
+  // Fastify stops its own timer once it has read a body.
+  const empty = { body: '', headers: { 'content-type': undefined } };
+  expect([(await send(empty)).status, (await send(empty)).status]).toEqual([status, 409]);
   between.open();
   await expect.poll(() => logged.mock.calls.join()).toContain('nothing is stored');
   expect([transfer.mock.calls.length, await balances()]).toEqual([1, [0, 0]]);

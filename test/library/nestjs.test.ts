@@ -1,8 +1,23 @@
 import 'reflect-metadata';
 import { randomUUID } from 'node:crypto';
 import {
-  BadRequestException, Body, Catch, ClassSerializerInterceptor, Controller, Header, HttpCode, HttpException, Post, Redirect,
-  RequestTimeoutException, Res, UploadedFile, UseFilters, UseGuards, UseInterceptors, ValidationPipe,
+  BadRequestException,
+  Body,
+  Catch,
+  ClassSerializerInterceptor,
+  Controller,
+  Header,
+  HttpCode,
+  HttpException,
+  Post,
+  Redirect,
+  RequestTimeoutException,
+  Res,
+  UploadedFile,
+  UseFilters,
+  UseGuards,
+  UseInterceptors,
+  ValidationPipe,
 } from '@nestjs/common';
 import { APP_INTERCEPTOR } from '@nestjs/core';
 import { FileInterceptor } from '@nestjs/platform-express';
@@ -45,7 +60,11 @@ describe.each(Object.keys(NEST_PLATFORMS))('on %s', (platform) => {
       @Post()
       @decorator
       @Idempotent()
-      create(@CurrentOperation() operation, @Res({ passthrough: true }) res, @Body(new ValidationPipe({ expectedType: Transfer })) _body) {
+      create(
+        @CurrentOperation() operation,
+        @Res({ passthrough: true }) res,
+        @Body(new ValidationPipe({ expectedType: Transfer })) _body,
+      ) {
         return runs(operation, res);
       }
     }
@@ -70,13 +89,17 @@ describe.each(Object.keys(NEST_PLATFORMS))('on %s', (platform) => {
         return of(transfer(operation));
       }
     }
-    const providers = [{ provide: APP_INTERCEPTOR, useValue: piping(map((user) => ({ user, length: user.id.length }))) }];
+    const providers = [
+      { provide: APP_INTERCEPTOR, useValue: piping(map((user) => ({ user, length: user.id.length }))) },
+    ];
     const prepare = (app) => app.useGlobalInterceptors(piping(map((user) => ({ ...user, at: Math.random() }))));
     const send = await serve(platform, Users, { providers, prepare });
     const [first, retry] = [await send(), await send()];
     expect(Object.keys(JSON.parse(first.text).user)).toEqual(['id', 'at']);
     const headers = { 'cache-control': 'no-store', 'content-type': 'application/json; charset=utf-8' };
-    expect([first, retry]).toMatchObject([false, true].map((replayed) => ({ status: 202, text: first.text, headers, replayed })));
+    expect([first, retry]).toMatchObject(
+      [false, true].map((replayed) => ({ status: 202, text: first.text, headers, replayed })),
+    );
     expect(await balances()).toEqual([1, 1]);
   });
 
@@ -84,7 +107,10 @@ describe.each(Object.keys(NEST_PLATFORMS))('on %s', (platform) => {
     const canActivate = (context) => !context.switchToHttp().getRequest().headers.authorization;
     const send = await start(transfer, UseGuards({ canActivate }));
     await send();
-    expect([(await send({ headers: { authorization: 'revoked' } })).status, (await send()).replayed]).toEqual([403, true]);
+    expect([(await send({ headers: { authorization: 'revoked' } })).status, (await send()).replayed]).toEqual([
+      403,
+      true,
+    ]);
   });
 
   test("a pipe's refusal is the same for a retry, and the handler does not run", async () => {
@@ -129,21 +155,25 @@ describe.each(Object.keys(NEST_PLATFORMS))('on %s', (platform) => {
   test.each([
     [408, () => throwError(() => new RequestTimeoutException())],
     [201, () => of('Later')],
-  ])('a timeout that answers %i between two writes commits neither, and the key waits for the handler', async (status, answer) => {
-    const between = gate();
-    let isSlow = true;
-    const intercept = (_context, next) => (isSlow ? race(next.handle(), from(between.reached).pipe(mergeMap(answer))) : next.handle());
-    const send = await start(async ({ write }) => {
-      write(debit());
-      await between.pass();
-      write(credit());
-    }, UseInterceptors({ intercept }));
-    expect([(await send()).status, (await send()).status, await balances()]).toEqual([status, 409, [0, 0]]);
-    isSlow = false;
-    between.open();
-    await expect.poll(send).toMatchObject({ status: 201, replayed: false });
-    expect([send.runs.length, await balances()]).toEqual([2, [1, 1]]);
-  });
+  ])(
+    'a timeout that answers %i between two writes commits neither, and the key waits for the handler',
+    async (status, answer) => {
+      const between = gate();
+      let isSlow = true;
+      const intercept = (_context, next) =>
+        isSlow ? race(next.handle(), from(between.reached).pipe(mergeMap(answer))) : next.handle();
+      const send = await start(async ({ write }) => {
+        write(debit());
+        await between.pass();
+        write(credit());
+      }, UseInterceptors({ intercept }));
+      expect([(await send()).status, (await send()).status, await balances()]).toEqual([status, 409, [0, 0]]);
+      isSlow = false;
+      between.open();
+      await expect.poll(send).toMatchObject({ status: 201, replayed: false });
+      expect([send.runs.length, await balances()]).toEqual([2, [1, 1]]);
+    },
+  );
 
   test.each([
     ['@Redirect', Redirect('/other', 302), () => ({ url: '/thanks' })],
@@ -151,7 +181,11 @@ describe.each(Object.keys(NEST_PLATFORMS))('on %s', (platform) => {
   ])('%s commits the writes once, and a retry is redirected too', async (_how, decorator, respond) => {
     const send = await start((operation, res) => transfer(operation) && respond(res), decorator);
     const redirect = { status: 302, headers: { location: '/thanks' } };
-    expect([await send(), await send(), await balances()]).toMatchObject([redirect, { ...redirect, replayed: true }, [1, 1]]);
+    expect([await send(), await send(), await balances()]).toMatchObject([
+      redirect,
+      { ...redirect, replayed: true },
+      [1, 1],
+    ]);
   });
 
   test.each([
@@ -183,11 +217,11 @@ test('an upload through FileInterceptor counts by its content', async () => {
     }
   }
   const send = await serve('Express', Scans);
-  expect([await send(await upload('one')), await send(await upload('one')), await send(await upload('two'))]).toMatchObject([
-    { text: 'one', replayed: false },
-    { text: 'one', replayed: true },
-    { status: 422 },
-  ]);
+  expect([
+    await send(await upload('one')),
+    await send(await upload('one')),
+    await send(await upload('two')),
+  ]).toMatchObject([{ text: 'one', replayed: false }, { text: 'one', replayed: true }, { status: 422 }]);
 });
 
 test('a handler that sends its own response, and a whole controller, are refused with the remedy', () => {

@@ -78,7 +78,9 @@ function leaveBodiesUnread(app) {
 }
 
 async function onFastify(handle, options) {
-  const app = fastify().setErrorHandler((error, _request, reply) => reply.code(error.statusCode ?? 500).send(error.message));
+  const app = fastify().setErrorHandler((error, _request, reply) =>
+    reply.code(error.statusCode ?? 500).send(error.message),
+  );
   leaveBodiesUnread(app);
   await app.register(forFastify, { tenant: (request) => request.headers['x-user'], ...options });
   app.all('/orders', { config: { idempotency: true } }, async (request, reply) =>

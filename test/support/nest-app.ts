@@ -41,7 +41,10 @@ export function ordersOnNest(platform, handle, options, leaveBodiesUnread) {
   @Catch()
   class Errors {
     catch(error, host) {
-      host.getArgByIndex(1).status(error.statusCode ?? 500).send(error.message);
+      host
+        .getArgByIndex(1)
+        .status(error.statusCode ?? 500)
+        .send(error.message);
     }
   }
   function prepare(app) {
@@ -51,4 +54,3 @@ export function ordersOnNest(platform, handle, options, leaveBodiesUnread) {
   const imports = [IdempotencyModule.forRoot({ tenant: (req) => req.headers['x-user'], ...options })];
   return nestListener(platform, { imports, controllers: [Orders] }, { prepare, bodyParser: false });
 }
-

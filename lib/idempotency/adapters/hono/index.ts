@@ -55,20 +55,23 @@ export function idempotency<AppEnv extends Env = any, Write = DynamoDBWrite>(
     const handlerIndex = c.req.routeIndex + 1;
     // Middleware between us and the handler, such as `timeout()`, may answer while the handler goes on.
     const isHandlerOver = () => c.req.routeIndex <= handlerIndex || exchange.isIdle();
-    const giveUp = async (error: unknown) => (isHandlerOver() ? exchange.fail(error) : void (await exchange.abandon()));
     let hasAnswer = false;
     const wroteLast = watchWrites(operation, () => hasAnswer);
+    const giveUp = async (error: unknown): Promise<Reply | undefined> => {
+      if (isHandlerOver()) return exchange.fail(error);
+      await exchange.abandon();
+      return undefined;
+    };
 
     let held: ProxyResponse | undefined;
     try {
       await next();
       hasAnswer = true;
       if (!c.finalized) throw new TypeError('The handler did not return a `Response`.');
-      if (exchange.isIdle() && !c.error) return void (await exchange.finish(undefined));
       const { status } = c.res;
       // A 307 or 308 sends the same key elsewhere.
       if ((status === 307 || status === 308) && !reachedRoute(c)) return await exchange.forget();
-      if (!c.error && (status < 400 || reachedRoute(c))) held = await hold(c.res);
+      if (!c.error && !exchange.isIdle() && (status < 400 || reachedRoute(c))) held = await hold(c.res);
       if (held && !isHandlerOver() && !(await wroteLast())) throw new TypeError(WROTE_EARLY);
     } catch (error) {
       const reply = await giveUp(error);
@@ -76,7 +79,7 @@ export function idempotency<AppEnv extends Env = any, Write = DynamoDBWrite>(
       return send(reply);
     }
     if (held && (isHandlerOver() || exchange.willStore(held))) return send(await exchange.finish(held));
-    // Hono has made any error a response, which stands unless the key has a better one.
+    // Nothing is committed. Hono has made any error a response, which stands unless the key has a better one.
     const reply = (await giveUp(c.error)) ?? (held && { kind: 'reply', response: held });
     return reply && send(reply);
   };
