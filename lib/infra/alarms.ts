@@ -70,7 +70,7 @@ export function alarmRules({ metric, api, outbox }: MetricSources): Record<strin
       treatMissingData: TreatMissingData.BREACHING,
     },
     UnrecordedObjects: {
-      meaning: 'The reconciler keeps failing to record a charge or a refund.',
+      meaning: 'The reconciler keeps failing to check or to record a payment, a refund or a dispute.',
       metric: metric('UnrecordedObjects', { period: Duration.hours(1) }),
       threshold: 2,
     },

@@ -11,7 +11,7 @@ export {
   eventOfItem,
   type PaymentEvent,
 } from './domain/events.js';
-export { labelledAddress, labelledDeployment } from './domain/labels.js';
+export { labelledAddress } from './domain/labels.js';
 export * from './domain/model.js';
 export * from './domain/provider-objects.js';
 export * from './domain/requests.js';
@@ -22,10 +22,10 @@ export { capturePayment } from './operations/capture-payment.js';
 export { createPayment } from './operations/create-payment.js';
 export { createRefund } from './operations/create-refund.js';
 export { adoptOldKey } from './operations/earlier-releases.js';
-export { followNotice, syncFromProvider } from './operations/follow-notice.js';
+export { followNotice } from './operations/follow-notice.js';
 export { carryOut, type Outcome, type Plan, rejected, withoutWrites } from './operations/plan.js';
 export { readPayment } from './operations/read-payment.js';
-export { hasOwnLabel } from './operations/record.js';
+export { hasOwnLabel, syncFromProvider } from './operations/record.js';
 export { redactPayment } from './operations/redact-payment.js';
 export type { Attempt, Duplicate, Services } from './operations/services.js';
 export { decideNotMade, listUnresolved } from './operations/unresolved.js';
@@ -38,7 +38,6 @@ export { Deployment } from './store/deployment.js';
 export { toRecord } from './store/items.js';
 export * from './store/lists.js';
 export * from './store/migration.js';
-export { listParked, type Parked } from './store/parked.js';
 export { PaymentsTable } from './store/payments-table.js';
 export { References } from './store/references.js';
 export { LIST_INDEX, PAYMENTS_TABLE, SANDBOX_TABLE } from './store/tables.js';

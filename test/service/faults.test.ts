@@ -195,8 +195,8 @@ describe("Stripe's own behaviour", () => {
   });
 
   test('a 400 that comes before the idempotency layer is no verdict on a send whose reply was lost', async () => {
-    service.ledger.earlyErrors.push(undefined, stripeError(400, { message: 'This PaymentMethod was already used.' }));
-    service.stripeFaults.inject('loseReply', { on: CHARGE });
+    const lost = service.stripeFaults.inject('loseReply', { on: CHARGE });
+    lost.hit.then(() => service.ledger.earlyErrors.push(stripeError(400, { message: 'It was already used.' })));
     await expectPaidOnce(await pay());
   });
 });

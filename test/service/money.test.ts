@@ -104,10 +104,10 @@ describe('no message invites a second charge', () => {
   });
 
   test('a 503 from our own table names the payment that the provider has made', async () => {
-    service.storeFaults.inject('down', { skip: 1 });
+    service.storeFaults.inject('down', { skip: 2 });
     const { json } = await pay({});
     expect(json).toMatchObject({ code: 'store_unavailable', outcome: 'unknown' });
-    expect(service.ledger.intents.at(-1).metadata.idempotent_payments_payment).toBe(json.paymentId);
+    expect(service.ledger.charges.at(-1).metadata.idempotent_payments_payment).toBe(json.paymentId);
   });
 
   test('a timed key that is resumed after the TTL never charges again', async () => {
@@ -121,7 +121,7 @@ describe('no message invites a second charge', () => {
       code: 'idempotency_key_expired',
       outcome: 'unknown',
     });
-    expect(service.stripeFaults.calls).toHaveLength(1);
+    expect(service.stripeFaults.calls).toHaveLength(2);
     expect((await service.api.get('/idempotency-key', { key })).json.detail).toContain('unused or expired');
   });
 });

@@ -43,6 +43,8 @@ test('a failure is recorded although an edit at Stripe has cleared its reason, a
 test('a payment that gains its customer later is listed under that customer', async () => {
   const { json: payment } = await service.api.pay(undefined, { ...ORDER, paymentMethod: 'pm_bank_processing' });
   await service.api.notify(service.ledger.setStatus(payment.providerId, 'succeeded', { customer: 'cus_late' }));
+  // It finishes the migration, which this list waits for.
+  await service.api.settle();
   expect((await service.api.get('/payments?customer=cus_late')).json.data).toMatchObject([{ id: payment.id }]);
 });
 

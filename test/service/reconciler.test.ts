@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { HOUR, MINUTE, SECOND, useDeployment } from '../support/deployment.js';
+import { HOUR, MINUTE, useDeployment } from '../support/deployment.js';
 import { ORDER } from '../support/runner.js';
 
 describe('on Stripe', () => {
@@ -14,16 +14,6 @@ describe('on Stripe', () => {
     service.pass(timeMs);
     return api.reconcile();
   }
-
-  test('a page of refunds that are recorded already takes one read', async () => {
-    const { id } = await paid();
-    service.ledger.setStatus((await service.api.refund(id)).json.providerId, 'failed');
-    await reconcileAfter(SECOND);
-    service.storeFaults.calls.length = 0;
-    await reconcileAfter(SECOND);
-    const reads = service.storeFaults.calls.filter(({ body }) => body.includes(`#${id}`));
-    expect(reads.map(({ operation }) => operation)).toEqual(['BatchGetItem']);
-  });
 
   test('records reach their end with no webhook, and are then read no more', async () => {
     const [processing, confirmable, refunded] = [

@@ -35,7 +35,7 @@ test("it reads no payment, however busy Stripe's account is", async () => {
   expect(service.stripeReads().filter(({ operation }) => operation.includes('payment_intents'))).toEqual([]);
 });
 
-test('it goes on from the page that it had reached, waits out a 429, and sets nothing aside for one', async () => {
+test('it goes on from the page that it had reached, and waits out a 429', async () => {
   refundInDashboard(undefined, Date.now() - MINUTE);
   const foreign = service.ledger.addIntent({});
   for (let count = 0; count < 25; count++) refundInDashboard(foreign);
@@ -51,19 +51,13 @@ test('it goes on from the page that it had reached, waits out a 429, and sets no
   service.ledger.largestPage = 100;
 });
 
-test('a damaged refund blocks no other, and is recorded once it is mended', async () => {
-  const { metadata } = service.ledger.byId.get(payment.providerId);
-  const damaged = Object.assign(refundInDashboard(), {
-    metadata: { ...metadata, idempotent_payments_refund: 'edited' },
-  });
-  refundInDashboard();
-  await service.api.reconcile();
-  expect([service.api.total('RecordsRepaired'), service.api.total('UnrecordedObjects') > 0]).toEqual([1, true]);
-  service.pass(HOUR);
-  await service.api.reconcile();
-  damaged.metadata = {};
-  service.pass(HOUR);
-  expect(await reconcile()).toBe(1);
+test('a refund whose labels are damaged, or name another payment, is recorded under its own payment', async () => {
+  const { json: other } = await service.api.refund((await service.api.pay()).json.id);
+  const { metadata } = service.ledger.byId.get(other.providerId);
+  refundInDashboard().metadata = { ...metadata, idempotent_payments_refund: 'edited' };
+  refundInDashboard().metadata = metadata;
+  await reconcile();
+  expect((await service.api.get(`/payments/${payment.id}/refunds`)).json.data).toHaveLength(2);
 });
 
 test('it goes back to when the table was made, if its first run comes weeks late', async () => {

@@ -129,7 +129,7 @@ describe('after a stored 500', () => {
     expect(await decide(id)).toMatchObject({ status: 'failed', failureReason: 'not_made' });
     expect([(await refund(100)).status, (await refund(100, randomUUID())).status]).toEqual([400, 201]);
     service.ledger.deferred.pop()();
-    await service.api.notify(service.ledger.refunds.at(-1));
+    await service.api.notify(service.ledger.refunds.find(({ metadata }) => metadata.idempotent_payments_refund === id));
     expect([
       (await service.api.get(`/payments/${payment.id}`)).json.amountRefunded,
       service.api.total('DuplicateCharges'),
@@ -149,8 +149,8 @@ test('a refund that Stripe refuses frees its reference and its amount', async ()
 });
 
 test('a 400 says nothing of an earlier send whose reply was lost', async () => {
-  service.ledger.earlyErrors.push(undefined, stripeError(400, { message: 'Nothing is left.' }));
-  service.stripeFaults.inject('loseReply', { on: isSend });
+  const lost = service.stripeFaults.inject('loseReply', { on: isSend });
+  lost.hit.then(() => service.ledger.earlyErrors.push(stripeError(400, { message: 'Nothing is left.' })));
   expect([(await refund(1000)).status, refunded()]).toEqual([201, 1000]);
 });
 

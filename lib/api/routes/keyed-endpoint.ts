@@ -68,6 +68,7 @@ export function keyedEndpoint<Request, Entry extends MoneyRecord>(
       }
       case 'referenceInUse': {
         const { paymentId, refundId } = result;
+        operation.markNoEffect();
         return problem(
           'reference_in_use',
           refundId ? { detail: REFUND_REFERENCE_IN_USE, paymentId, refundId } : { paymentId },

@@ -9,8 +9,6 @@ interface ObjectBase extends MovedTimes {
 
 interface PartOfPayment {
   readonly paymentProviderId: string | null;
-  /** Lists carry the payment too, so that no further read is needed to tell whose it is. */
-  readonly payment?: ProviderPayment;
 }
 
 export interface ProviderPayment extends ObjectBase, PaymentFacts {

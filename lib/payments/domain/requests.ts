@@ -6,7 +6,7 @@ import { faultBesideReference, metadataSchemaOf } from './metadata.js';
 import { CAPTURE_METHODS } from './model.js';
 import { oneOf, text, type Validated, validate } from './validation.js';
 
-export const MAX_REFERENCE_LENGTH = 200;
+const MAX_REFERENCE_LENGTH = 200;
 export const PROVIDER_ID = /^[\w-]{1,255}$/;
 
 const providerId = v.pipe(v.string('must be a string'), v.regex(PROVIDER_ID, "must be one of the provider's ids"));

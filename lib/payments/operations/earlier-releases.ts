@@ -5,11 +5,11 @@ import { labelledId } from '../domain/labels.js';
 import { type Address, createdAtMsOf, type OldSend, type Payment, paymentIdOf } from '../domain/model.js';
 import type { PaymentOrder } from '../domain/order.js';
 import type { ProviderPayment } from '../domain/provider-objects.js';
-import { CLOCK_SKEW_MS, listPages, ProviderError, RESEND_WINDOW_MS } from '../providers/provider.js';
+import { CLOCK_SKEW_MS, listAll, ProviderError, RESEND_WINDOW_MS } from '../providers/provider.js';
 import { recordKeyOf } from '../store/items.js';
 import { ifVersionIs } from '../store/payments-table.js';
 import { carryOut, tryWrites } from './plan.js';
-import { Recorder } from './record.js';
+import { recordObject } from './record.js';
 import { planChange, planPayment, save } from './record-payment.js';
 import { recordRefundsOf } from './record-refund.js';
 import { type Attempt, fetchExisting, isOldKey, type Services } from './services.js';
@@ -22,7 +22,7 @@ const LONGEST_SEND_MS = 2 * 60_000;
 /** By then the provider has finished a request or dropped it, as those releases assumed. */
 const FINISHED_AFTER_MS = 86400_000 + 2 * CLOCK_SKEW_MS;
 /** On a busier account, an operator decides. */
-const MAX_PAGES = 30;
+const MAX_INTENTS_READ = 3000;
 
 type OldKey = Omit<Attempt, 'markNoEffect'>;
 /** What format 2 saved with a key or a claim. Without `credential`, the first attempt sent nothing. */
@@ -135,7 +135,7 @@ export async function refuseUnlessSent(
   const oldSend = isOldKey(key) ? sendOfKey(key) : undefined;
   // Such a key never gets a record, so it is not sent again, however often it is retried.
   const intent = oldSend && (await search(services, address, { ...oldSend, toMs: oldSend.fromMs + LONGEST_SEND_MS }));
-  if (intent) await new Recorder(services).record(intent);
+  if (intent) await recordObject(services, intent);
   return intent && services.table.getPayment(address, services.deadline);
 }
 
@@ -146,12 +146,11 @@ async function search(services: Services, { id }: Address, oldSend: OldSend): Pr
   const isFinished = Date.now() > finishedAtMs;
   const cannotSay = () =>
     new ProviderError('indeterminate', `It is not known whether an earlier release charged ${id}.`);
-  let pages = 0;
+  let count = 0;
   for (const range of [likely, { fromMs: likely.toMs, toMs: finishedAtMs }]) {
-    for await (const { objects } of listPages(provider, { kind: 'payment', ...range }, services.deadline)) {
-      const intent = objects.find((object) => labelledId(object) === id && !object.isUnconfirmed);
-      if (intent) return intent;
-      if (++pages > MAX_PAGES) throw cannotSay();
+    for await (const intent of listAll(provider, { kind: 'payment', ...range }, services.deadline)) {
+      if (labelledId(intent) === id && !intent.isUnconfirmed) return intent;
+      if (++count > MAX_INTENTS_READ) throw cannotSay();
     }
   }
   if (!isFinished || !(await isSameAccount(services, oldSend))) throw cannotSay();

@@ -1,7 +1,6 @@
 import { isFinal } from '../domain/model.js';
-import type { Kind } from '../domain/provider-objects.js';
 import type { Notice } from '../providers/notice.js';
-import { type Recorded, Recorder } from './record.js';
+import { type Recorded, recordObject, syncFromProvider } from './record.js';
 import { refresh } from './record-payment.js';
 import { recordRefundsOf } from './record-refund.js';
 import type { Services } from './services.js';
@@ -10,7 +9,7 @@ import type { Services } from './services.js';
 export async function followNotice(services: Services, notice: Notice): Promise<Recorded | 'ignored'> {
   switch (notice.kind) {
     case 'snapshot':
-      return new Recorder(services).record(notice.object);
+      return recordObject(services, notice.object);
     case 'thin':
       return followThinNotice(services, notice);
     case 'refunded': {
@@ -21,12 +20,6 @@ export async function followNotice(services: Services, notice: Notice): Promise<
     case 'irrelevant':
       return 'ignored';
   }
-}
-
-/** Fetches one object and records it. */
-export async function syncFromProvider(services: Services, kind: Kind, providerId: string): Promise<Recorded> {
-  const object = await (await services.provider()).get(kind, providerId, services.deadline);
-  return object ? new Recorder(services).record(object) : 'foreign';
 }
 
 async function followThinNotice(services: Services, notice: Notice & { kind: 'thin' }): Promise<Recorded> {

@@ -17,8 +17,7 @@ export interface Known {
 export const hasTakenNothing = ({ status, isUnconfirmed }: ProviderPayment): boolean =>
   status === 'failed' || Boolean(isUnconfirmed);
 
-export const canTakeMoney = (intent: ProviderPayment): boolean =>
-  intent.status !== 'canceled' && !hasTakenNothing(intent);
+const canTakeMoney = (intent: ProviderPayment): boolean => intent.status !== 'canceled' && !hasTakenNothing(intent);
 
 /** The one way in which an intent reaches its record: for requests, webhooks and the reconciler alike. */
 export async function planPayment(
@@ -131,7 +130,7 @@ export async function save(services: Services, change: Change<Payment>): Promise
   return (await tryWrites(services, writes)) ? result : reread(services, result);
 }
 
-async function reread({ table, deadline }: Services, address: Address): Promise<Payment> {
+export async function reread({ table, deadline }: Services, address: Address): Promise<Payment> {
   const payment = await table.getPayment(address, deadline);
   if (!payment) throw new Error(`The record of ${address.paymentId} has been deleted.`);
   return payment;

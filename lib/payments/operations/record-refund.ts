@@ -1,16 +1,7 @@
 import { type Change, changeOf, isUpToDate, newRefund, refundChange } from '../domain/changes.js';
-import { labelledId, labelledReference, withoutLabels } from '../domain/labels.js';
-import {
-  type Address,
-  isFinal,
-  outsideRefundId,
-  type Payment,
-  REFUND_ID,
-  type Refund,
-  refundedTotal,
-} from '../domain/model.js';
+import { labelledAddress, labelledId, labelledReference, withoutLabels } from '../domain/labels.js';
+import { type Address, isFinal, outsideRefundId, type Payment, type Refund, refundedTotal } from '../domain/model.js';
 import type { ProviderRefund } from '../domain/provider-objects.js';
-import { UnrecordableError } from '../domain/unrecordable-error.js';
 import { listAll } from '../providers/provider.js';
 import { carryOut, type Plan } from './plan.js';
 import { refresh } from './record-payment.js';
@@ -46,7 +37,7 @@ export async function readRefunded({ table, deadline }: Services, address: Addre
 
 export async function rereadRefunded(services: Services, address: Address): Promise<Refunded> {
   const known = await readRefunded(services, address);
-  if (!known) throw new UnrecordableError(`${address.id} belongs to ${address.paymentId}, which has no record.`);
+  if (!known) throw new Error(`The record of ${address.paymentId} has been deleted.`);
   return known;
 }
 
@@ -82,14 +73,11 @@ export async function planRefund(
   const before = known ?? (await rereadRefunded(services, address));
   const { payment, refunds } = before;
   const again = () => planRefund(services, address, seen);
-  if (payment.providerId !== seen.paymentProviderId) {
-    throw new UnrecordableError(`${seen.providerId} is labelled as a refund of ${address.paymentId}, but is not one.`);
-  }
   // Only a payment that succeeded has refunds, so any other status may be out of date.
   if ((await refresh(services, payment)) !== payment) return again();
   if (isRelease(seen, payment)) return { result: before, writes: [], again };
 
-  const from = recordFor(services, before, address, seen);
+  const from = recordFor(services, before, seen);
   // What we saw may be older than the record. A final state cannot be, nor can one fetched after reading the record.
   const mayBeStale = from.providerId && !isFinal(seen) && !isUpToDate(from, seen);
   const latest = mayBeStale ? await fetchExisting(services, 'refund', seen.providerId) : seen;
@@ -108,19 +96,22 @@ const isRelease = (seen: ProviderRefund, { status, amount, amountCaptured }: Pay
   status !== 'succeeded' ||
   (Boolean(seen.movedNoMoney) && !labelledId(seen) && seen.amount === amount - amountCaptured);
 
-function recordFor(services: Services, before: Refunded, address: Address, seen: ProviderRefund): Refund {
+function recordFor(services: Services, before: Refunded, seen: ProviderRefund): Refund {
   // First by the provider's id, because a refund whose labels were cleared would otherwise count twice.
   const known = before.refunds.find(({ providerId }) => providerId === seen.providerId);
   if (known) return known;
-  const named = refundIn(before, address);
+  const labelled = labelledAddress(seen);
+  const address = labelled?.paymentId === before.payment.id ? labelled : undefined;
+  const named = address && refundIn(before, address);
   if (named?.status === 'unresolved') return named;
 
   // Its request was settled without it, by another refund or by an operator. Money that moved is recorded all the same.
   if (named && !isFinal(seen)) {
     services.onDuplicate({ id: named.id, providerId: named.providerId, duplicateProviderId: seen.providerId });
   }
-  const id = named ? outsideRefundId(seen.providerId, seen.createdAtMs) : address.id;
-  const reference = named ? null : labelledReference(seen);
+  const isAsLabelled = address && !named;
+  const id = isAsLabelled ? address.id : outsideRefundId(seen.providerId, seen.createdAtMs);
+  const reference = isAsLabelled ? labelledReference(seen) : null;
   return newRefund(before.payment, id, { amount: seen.amount, reference, metadata: withoutLabels(seen.metadata) });
 }
 
@@ -150,9 +141,7 @@ export async function recordRefundsOf(services: Services, address: Address): Pro
     { kind: 'refund', paymentProviderId },
     services.deadline,
   )) {
-    const label = labelledId(seen) ?? '';
-    const id = REFUND_ID.test(label) ? label : outsideRefundId(seen.providerId, seen.createdAtMs);
-    known = (await carryOut(services, await planRefund(services, { ...address, id }, seen, known))).result;
+    known = (await carryOut(services, await planRefund(services, address, seen, known))).result;
   }
   return known;
 }

@@ -1,98 +1,43 @@
 import { disputeChange, hasDispute, newPayment, paymentChange } from '../domain/changes.js';
-import { LABEL_PREFIX, labelledAddress, labelledDeployment } from '../domain/labels.js';
-import {
-  type Address,
-  createdAtMsOf,
-  type Metadata,
-  outsideRefundId,
-  type Payment,
-  paymentAddress,
-} from '../domain/model.js';
-import type { ProviderDispute, ProviderObject, ProviderPayment, ProviderRefund } from '../domain/provider-objects.js';
-import { UnrecordableError } from '../domain/unrecordable-error.js';
+import { labelledAddress, labelledDeployment } from '../domain/labels.js';
+import { type Address, createdAtMsOf, type Metadata, type Payment } from '../domain/model.js';
+import type { Kind, ProviderDispute, ProviderObject, ProviderPayment } from '../domain/provider-objects.js';
 import { carryOut, type Plan, withoutWrites } from './plan.js';
-import { planChange, planPayment, refresh } from './record-payment.js';
-import { planRefund, type Refunded } from './record-refund.js';
+import { planChange, planPayment, refresh, reread } from './record-payment.js';
+import { planRefund } from './record-refund.js';
 import { fetchExisting, type Services } from './services.js';
 
 export type Recorded = 'changed' | 'unchanged' | 'foreign';
 
-/**
- * Brings our records of the provider's objects up to date, outside any request. Order and repeats do not matter.
- * Use one for a batch of objects: it reads each payment's refunds once.
- */
-export class Recorder {
-  private readonly refundsByPaymentId = new Map<string, Refunded>();
+/** Brings our record of a provider's object up to date, outside any request. Order and repeats do not matter. */
+export async function recordObject(services: Services, object: ProviderObject): Promise<Recorded> {
+  const payment = await paymentOf(services, object);
+  if (!payment) return 'foreign';
+  const { writes } = await carryOut(services, await planObject(services, payment, object));
+  return writes.length > 0 ? 'changed' : 'unchanged';
+}
 
-  constructor(private readonly services: Services) {}
+/** Fetches one object and records it. */
+export async function syncFromProvider(services: Services, kind: Kind, providerId: string): Promise<Recorded> {
+  const object = await (await services.provider()).get(kind, providerId, services.deadline);
+  return object ? recordObject(services, object) : 'foreign';
+}
 
-  record(object: ProviderObject): Promise<Recorded> {
-    switch (object.kind) {
-      case 'payment':
-        return this.recordPayment(object);
-      case 'refund':
-        return this.recordRefund(object);
-      case 'dispute':
-        return this.recordDispute(object);
-    }
-  }
+/** The provider index knows every stored intent, whatever has become of its labels. */
+async function paymentOf(services: Services, object: ProviderObject): Promise<Address | undefined> {
+  const labelled = object.kind === 'payment' && (await hasOwnLabel(services, object)) && labelledAddress(object);
+  const providerId = object.kind === 'payment' ? object.providerId : object.paymentProviderId;
+  return labelled || (providerId ? services.table.findByProviderId(providerId, services.deadline) : undefined);
+}
 
-  async recordRefundAt(address: Address, refund: ProviderRefund): Promise<Recorded> {
-    const known = this.refundsByPaymentId.get(address.paymentId);
-    const plan = await carryOut(this.services, await planRefund(this.services, address, refund, known));
-    this.refundsByPaymentId.set(address.paymentId, plan.result);
-    return resultOf(plan);
-  }
-
-  private async recordPayment(payment: ProviderPayment): Promise<Recorded> {
-    const address = (await this.ownAddressOf(payment)) ?? (await this.indexedAddressOf(payment));
-    return address
-      ? resultOf(await carryOut(this.services, await planIntent(this.services, address, payment)))
-      : 'foreign';
-  }
-
-  private async recordRefund(refund: ProviderRefund): Promise<Recorded> {
-    const labelled = await this.ownAddressOf(refund);
-    if (labelled) return this.recordRefundAt(labelled, refund);
-    const payment = await this.paymentOf(refund);
-    if (!payment) return 'foreign';
-    return this.recordRefundAt({ ...payment, id: outsideRefundId(refund.providerId, refund.createdAtMs) }, refund);
-  }
-
-  private async recordDispute(dispute: ProviderDispute): Promise<Recorded> {
-    const payment = await this.paymentOf(dispute);
-    if (!payment) return 'foreign';
-    return resultOf(await carryOut(this.services, await planDispute(this.services, payment, dispute)));
-  }
-
-  /** The recorded payment that a dispute, or a refund from the dashboard, belongs to. */
-  private async paymentOf({
-    payment,
-    paymentProviderId,
-  }: ProviderRefund | ProviderDispute): Promise<Address | undefined> {
-    const { table, deadline } = this.services;
-    const labelled = payment && (await this.ownAddressOf(payment));
-    if (payment && labelled) {
-      const { result } = await carryOut(this.services, await planIntent(this.services, labelled, payment));
-      // A second charge has no record of its own, and nor has the refund that makes up for it.
-      return result?.providerId === paymentProviderId ? labelled : undefined;
-    }
-    const indexed = paymentProviderId ? await table.findByProviderId(paymentProviderId, deadline) : undefined;
-    return indexed && paymentAddress(indexed);
-  }
-
-  /** Finds a recorded payment whose labels were cleared at the provider. */
-  private async indexedAddressOf(payment: ProviderPayment): Promise<Address | undefined> {
-    const { table, deadline } = this.services;
-    return labelledDeployment(payment) ? undefined : table.findByProviderId(payment.providerId, deadline);
-  }
-
-  private async ownAddressOf(object: ProviderPayment | ProviderRefund): Promise<Address | undefined> {
-    if (!(await hasOwnLabel(this.services, object))) return undefined;
-    const { table, deadline } = this.services;
-    const address = labelledAddress(object) ?? (await table.findByProviderId(object.providerId, deadline));
-    if (!address) throw new UnrecordableError(`The ${LABEL_PREFIX}* metadata of ${object.providerId} is damaged.`);
-    return address;
+function planObject(services: Services, payment: Address, object: ProviderObject): Promise<Plan<unknown>> {
+  switch (object.kind) {
+    case 'payment':
+      return planIntent(services, payment, object);
+    case 'refund':
+      return planRefund(services, payment, object);
+    case 'dispute':
+      return planDispute(services, payment, object);
   }
 }
 
@@ -112,27 +57,18 @@ async function planIntent(
   return { ...plan, again: () => planIntent(services, address, seen) };
 }
 
-/** The result is nothing if the payment's record is gone. */
-export async function planDispute(
-  services: Services,
-  address: Address,
-  seen: ProviderDispute,
-): Promise<Plan<Payment | undefined>> {
-  const current = await services.table.getPayment(address, services.deadline);
-  if (!current || hasDispute(current, seen)) return withoutWrites(current);
-  const again = () => planDispute(services, address, seen);
+async function planDispute(services: Services, address: Address, seen: ProviderDispute): Promise<Plan<Payment>> {
   // Only a payment that succeeded has disputes, so any other status may be out of date.
-  if ((await refresh(services, current)) !== current) return again();
+  const current = await refresh(services, await reread(services, address));
   // No status of a dispute is final, since even a lost one can be appealed.
-  const isKnown = current.disputes.some(({ id }) => id === seen.providerId);
-  const latest = isKnown ? await fetchExisting(services, 'dispute', seen.providerId) : seen;
+  const mayBeStale = !hasDispute(current, seen) && current.disputes.some(({ id }) => id === seen.providerId);
+  const latest = mayBeStale ? await fetchExisting(services, 'dispute', seen.providerId) : seen;
   if (hasDispute(current, latest)) return withoutWrites(current);
-  return { ...(await planChange(services, disputeChange(current, latest))), again };
+  const plan = await planChange(services, disputeChange(current, latest));
+  return { ...plan, again: () => planDispute(services, address, seen) };
 }
 
 export async function hasOwnLabel(services: Services, object: { readonly metadata: Metadata }): Promise<boolean> {
   const deploymentId = labelledDeployment(object);
   return deploymentId !== undefined && services.deployment.owns(deploymentId, services.deadline);
 }
-
-const resultOf = ({ writes }: Plan<unknown>): Recorded => (writes.length > 0 ? 'changed' : 'unchanged');

@@ -13,20 +13,13 @@ import { settleNow } from './settle-payment.js';
 // The largest time that the check index can hold.
 const END_OF_TIME_MS = 2 ** 48 - 1;
 
-/** Pages of the records that are `unresolved` or half canceled, in all tenants, and whose check was due by `dueByMs`. */
-export async function* unsettledPages(
-  { table, deployment, deadline }: Services,
-  dueByMs: number,
-): AsyncGenerator<MoneyRecord[]> {
+/** The `unresolved` payments and refunds of all tenants. */
+export async function* listUnresolved({ table, deployment, deadline }: Services): AsyncGenerator<MoneyRecord> {
   const shards = await deployment.highestShards(deadline);
   for (let shard = 0; shard < shards; shard++) {
-    for await (const items of table.due(unsettledQueueOf(shard), dueByMs, deadline)) yield items.map(toRecord);
-  }
-}
-
-export async function* listUnresolved(services: Services): AsyncGenerator<MoneyRecord> {
-  for await (const records of unsettledPages(services, END_OF_TIME_MS)) {
-    yield* records.filter(({ status }) => status === 'unresolved');
+    for await (const items of table.due(unsettledQueueOf(shard), END_OF_TIME_MS, deadline)) {
+      yield* items.map(toRecord).filter(({ status }) => status === 'unresolved');
+    }
   }
 }
 

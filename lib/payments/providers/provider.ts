@@ -94,8 +94,8 @@ export class ProviderError extends Error {
   override readonly name = 'ProviderError';
 
   constructor(
-    /** `indeterminate` means that the provider responds but cannot say what happened. `refused` is a read's 400. */
-    readonly reason: 'unavailable' | 'credentials' | 'indeterminate' | 'refused',
+    /** `indeterminate` means that the provider responds but cannot say what happened. */
+    readonly reason: 'unavailable' | 'credentials' | 'indeterminate',
     message: string,
     /** Given if the error concerns this one object, so that work on others can go on. */
     readonly providerId?: string,
@@ -112,25 +112,16 @@ export const isProviderError = (error: unknown): error is ProviderError =>
 export const unknownToAccount = (providerId: string): ProviderError =>
   new ProviderError('credentials', `The secret key is of an account that does not know ${providerId}.`, providerId);
 
-/** Every page of a list, from the query's `after` on. Each is fetched when the loop reaches it. */
-export async function* listPages<Listed extends Kind>(
-  provider: ProviderReads,
-  query: ListQuery<Listed>,
-  deadline: Deadline,
-): AsyncGenerator<ProviderPage<Listed>> {
-  let { after } = query;
-  do {
-    const page = await provider.list({ ...query, after }, deadline);
-    yield page;
-    after = page.next;
-  } while (after);
-}
-
-/** Every object of those pages. */
+/** Every object of a list. Each page is fetched when the loop reaches it. */
 export async function* listAll<Listed extends Kind>(
   provider: ProviderReads,
   query: ListQuery<Listed>,
   deadline: Deadline,
 ): AsyncGenerator<ProviderObjects[Listed]> {
-  for await (const page of listPages(provider, query, deadline)) yield* page.objects;
+  let { after } = query;
+  do {
+    const page = await provider.list({ ...query, after }, deadline);
+    yield* page.objects;
+    after = page.next;
+  } while (after);
 }

@@ -1,74 +1,71 @@
+import type { Item } from '../../shared/database.js';
 import { forEachAtMost } from '../../shared/for-each-at-most.js';
 import { changeOf } from '../domain/changes.js';
 import { isOpenDispute } from '../domain/checks.js';
-import type { MoneyRecord, Payment } from '../domain/model.js';
+import { isUnsettled, type MoneyRecord, type Payment, type Refund } from '../domain/model.js';
 import { carryOut, tryWrites } from '../operations/plan.js';
-import { planDispute, type Recorded, Recorder } from '../operations/record.js';
-import { refresh } from '../operations/record-payment.js';
+import { recordObject, syncFromProvider } from '../operations/record.js';
+import { refresh, reread } from '../operations/record-payment.js';
+import { planRefund, recordRefundsOf, refundIn } from '../operations/record-refund.js';
 import { fetchExisting, type Services } from '../operations/services.js';
+import { settleIfAbandoned } from '../operations/settle-payment.js';
+import { isProviderError } from '../providers/provider.js';
 import { toRecord } from '../store/items.js';
-import { type Parked, park, toParked, unpark } from '../store/parked.js';
 import type { Run } from './run.js';
 
-// Few, so that the reconciler leaves the provider's rate limit to payments.
-const CHECKS_AT_ONCE = 2;
-
-/** Asks the provider again about the records that can still change, and about the objects that were set aside. */
-export async function checkDue(run: Run, shard: number): Promise<void> {
-  const { table, deployment, deadline } = run.services;
-  // Records written under more shards than there are now wait in queues that would otherwise have no reader.
-  const queues = await deployment.highestShards(deadline);
-  let dueAtMs: number | undefined;
-  try {
-    for (let queue = shard; queue < queues; queue += table.shards) {
-      for await (const items of table.due(queue, run.startedAtMs, deadline)) {
-        dueAtMs = items.find(({ kind }) => kind !== 'parked')?.checkAtMs;
-        await forEachAtMost(CHECKS_AT_ONCE, items, (item) =>
-          item.kind === 'parked' ? retry(run, toParked(item)) : check(run, toRecord(item)),
-        );
-      }
-    }
-  } catch (error) {
-    if (dueAtMs) run.noteLag(Date.now() - dueAtMs);
-    throw error;
+/** Asks the provider about each record that is due in a queue, `atOnce` at a time. */
+export async function checkDue(run: Run, queue: number | string, atOnce: number): Promise<void> {
+  const { table, deadline } = run.services;
+  for await (const items of table.due(queue, run.startedAtMs, deadline)) {
+    const checkItem = (item: Item) => (item.kind === 'parked' ? unpark(run, item) : check(run, toRecord(item)));
+    await forEachAtMost(atOnce, items, checkItem).catch((error) => {
+      run.noteLag(Date.now() - (items[0]?.checkAtMs ?? Date.now()));
+      throw error;
+    });
   }
-}
-
-async function retry(run: Run, parked: Parked): Promise<void> {
-  const { services } = run;
-  const { objectKind, providerId } = parked;
-  const isRecorded = await run.tryObject(providerId, async () =>
-    new Recorder(services).record(await fetchExisting(services, objectKind, providerId)),
-  );
-  await (isRecorded ? unpark : park)(services.table, parked, services.deadline);
 }
 
 async function check(run: Run, record: MoneyRecord): Promise<void> {
-  const isChecked = await run.tryObject(record.providerId ?? record.id, () => bringUpToDate(run.services, record));
+  const { services } = run;
+  let latest = record;
+  const isChecked = await run.tryObject(record.providerId ?? record.id, async () => {
+    latest = await (record.kind === 'payment' ? checkPayment(services, record) : checkRefund(services, record));
+    // The provider has responded, and has not said what became of it.
+    if (isUnsettled(record) && latest.revision === record.revision) run.report.stuck++;
+    return latest.version > record.version ? 'changed' : 'unchanged';
+  });
+  // Any change has set the next check. Without one, a record leaves its queue only if the provider responded.
   const postponed = changeOf(record, {});
-  // A record leaves the index only after a check that the provider responded to.
-  if (!isChecked && postponed.record.checkAtMs === undefined) return;
-  // If the record has changed, this write fails, and that change set the next check.
-  await tryWrites(run.services, run.services.table.writesOf(postponed));
-}
-
-async function bringUpToDate(services: Services, record: MoneyRecord): Promise<Recorded> {
-  if (!record.providerId) return 'unchanged';
-  switch (record.kind) {
-    case 'refund':
-      return new Recorder(services).recordRefundAt(record, await fetchExisting(services, 'refund', record.providerId));
-    case 'payment':
-      return (await withDisputesChecked(services, await refresh(services, record))).version > record.version
-        ? 'changed'
-        : 'unchanged';
+  if (latest.revision === record.revision && (isChecked || postponed.record.checkAtMs !== undefined)) {
+    await tryWrites(services, services.table.writesOf(postponed));
   }
 }
 
-async function withDisputesChecked(services: Services, payment: Payment): Promise<Payment> {
-  let latest = payment;
+async function checkPayment(services: Services, payment: Payment): Promise<Payment> {
+  if (isUnsettled(payment)) {
+    return settleIfAbandoned(services, payment).catch((error) => {
+      if (isProviderError(error) && error.reason === 'indeterminate') return payment;
+      throw error;
+    });
+  }
   for (const { id } of payment.disputes.filter(isOpenDispute)) {
-    const plan = await planDispute(services, payment, await fetchExisting(services, 'dispute', id));
-    latest = (await carryOut(services, plan)).result ?? latest;
+    await recordObject(services, await fetchExisting(services, 'dispute', id));
   }
-  return latest;
+  return payment.disputes.length > 0 ? reread(services, payment) : refresh(services, payment);
+}
+
+async function checkRefund(services: Services, refund: Refund): Promise<Refund> {
+  const seen = refund.providerId && (await fetchExisting(services, 'refund', refund.providerId));
+  const known = seen
+    ? (await carryOut(services, await planRefund(services, refund, seen))).result
+    : await recordRefundsOf(services, refund);
+  return refundIn(known, refund) ?? refund;
+}
+
+/** Earlier releases set an object aside if its labels were damaged. */
+async function unpark(run: Run, { pk, sk, objectKind }: Item): Promise<void> {
+  const { services } = run;
+  const providerId = sk.replace('parked#', '');
+  const isRecorded = await run.tryObject(providerId, () => syncFromProvider(services, objectKind, providerId));
+  if (isRecorded) await tryWrites(services, [services.table.put({ pk, sk })]);
 }

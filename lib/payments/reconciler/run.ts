@@ -7,6 +7,8 @@ const LAST_MOMENT_MS = 25;
 const MAX_RETRIES = 4;
 const FIRST_BACKOFF_MS = 250;
 
+export type OnObjectFailure = (id: string, error: unknown) => void;
+
 export interface Report {
   /** Records that were missing or out of date. */
   repaired: number;
@@ -27,7 +29,7 @@ export class Run {
 
   constructor(
     readonly services: Services,
-    private readonly onObjectFailure: (id: string, error: unknown) => void,
+    private readonly onObjectFailure: OnObjectFailure,
   ) {}
 
   /** Runs the jobs side by side until each has finished, failed or run out of time. */

@@ -1,14 +1,9 @@
 import type { DateRange } from '../../shared/date-range.js';
 import { forEachAtMost } from '../../shared/for-each-at-most.js';
-import { isUpToDate } from '../domain/changes.js';
-import { labelledAddress } from '../domain/labels.js';
-import type { Address } from '../domain/model.js';
 import type { Kind, ProviderObject } from '../domain/provider-objects.js';
-import { hasOwnLabel, Recorder } from '../operations/record.js';
-import type { Services } from '../operations/services.js';
+import { hasOwnLabel, recordObject } from '../operations/record.js';
 import { CLOCK_SKEW_MS } from '../providers/provider.js';
 import { type Cursor, getCursor, progressOf, putCursor, tableCreatedAtMs } from '../store/cursors.js';
-import { park } from '../store/parked.js';
 import type { Run } from './run.js';
 
 const DAY_MS = 86400_000;
@@ -16,7 +11,7 @@ const DAY_MS = 86400_000;
 const OVERLAP_MS = CLOCK_SKEW_MS + 60_000;
 /** The secret before a new one may have been another account's, by mistake, for at most this long. */
 const NEW_SECRET_LOOKS_BACK_MS = 30 * DAY_MS;
-const PAYMENTS_AT_ONCE = 16;
+const OBJECTS_AT_ONCE = 8;
 
 /** Anyone can make a refund or a dispute, so only a scan finds them all. Payments have records, and are read by id. */
 export async function scanAll(run: Run, kind: 'refund' | 'dispute'): Promise<void> {
@@ -32,9 +27,11 @@ export async function scanAll(run: Run, kind: 'refund' | 'dispute'): Promise<voi
 /** Earlier releases charged before they recorded, and scanned the payments. This reads a day around where they stopped. */
 export async function scanOldPayments(run: Run): Promise<void> {
   const stoppedAtMs = (await progressOf(run.services.table, 'payments', run.services.deadline))?.furthestMs;
-  if (stoppedAtMs) {
-    await scan(run, 'old-payments', 'payment', { fromMs: stoppedAtMs - DAY_MS, toMs: stoppedAtMs + DAY_MS });
-  }
+  if (!stoppedAtMs) return;
+  const range = { fromMs: stoppedAtMs - DAY_MS, toMs: stoppedAtMs + DAY_MS };
+  await scan(run, 'old-payments', 'payment', range);
+  // What the provider finishes late after a 500, it lists under the time of the request.
+  if (run.startedAtMs > range.toMs + DAY_MS) await scan(run, 'old-late-payments', 'payment', range);
 }
 
 /** Reads one of the provider's lists until it has caught up. It saves its place after every page. */
@@ -57,41 +54,14 @@ async function scan(run: Run, name: string, kind: Kind, range: DateRange): Promi
   }
 }
 
+/** Rejects unless all of the page is recorded, so that the cursor passes nothing. */
 async function recordPage(run: Run, objects: readonly ProviderObject[]): Promise<void> {
   const { services } = run;
-  const { table, deadline } = services;
-  // One payment's objects take turns, because each of them rewrites that payment.
-  const byPayment = new Map<string | null, ProviderObject[]>();
-  for (const object of await withNews(services, objects)) {
-    const paymentProviderId = object.kind === 'payment' ? object.providerId : object.paymentProviderId;
-    byPayment.set(paymentProviderId, [...(byPayment.get(paymentProviderId) ?? []), object]);
-  }
-  const recorder = new Recorder(services);
-  await forEachAtMost(PAYMENTS_AT_ONCE, byPayment.values(), async (group) => {
-    for (const object of group) {
-      const { kind: objectKind, providerId } = object;
-      if (await run.tryObject(providerId, () => recorder.record(object))) continue;
-      await park(table, { kind: 'parked', objectKind, providerId, sinceMs: Date.now() }, deadline);
-    }
+  const failedIds: string[] = [];
+  await forEachAtMost(OBJECTS_AT_ONCE, objects, async (object) => {
+    if (object.kind === 'payment' && !(await hasOwnLabel(services, object))) return;
+    if (!(await run.tryObject(object.providerId, () => recordObject(services, object))))
+      failedIds.push(object.providerId);
   });
-}
-
-/** A page without other systems' payments, and without the objects whose records are right already, as most are. */
-async function withNews(services: Services, objects: readonly ProviderObject[]): Promise<ProviderObject[]> {
-  const candidates: ProviderObject[] = [];
-  const addresses: Address[] = [];
-  for (const object of objects) {
-    const isOwn = object.kind !== 'dispute' && (await hasOwnLabel(services, object));
-    // A recorded payment whose labels were cleared is kept up to date by its checks.
-    if (isOwn || object.kind !== 'payment') candidates.push(object);
-    const address = isOwn && labelledAddress(object);
-    if (address) addresses.push(address);
-  }
-  // One unreadable record must not hold up the page: each object is then read by itself.
-  const records = await services.table.peek(addresses, services.deadline).catch(() => []);
-  const recordsByProviderId = new Map(records.map((record) => [record.providerId, record]));
-  return candidates.filter((object) => {
-    const record = recordsByProviderId.get(object.providerId);
-    return !record || object.kind === 'dispute' || !isUpToDate(record, object);
-  });
+  if (failedIds.length > 0) throw new Error(`The scan has stopped at ${failedIds.join(', ')}.`);
 }

@@ -10,7 +10,7 @@ export interface Cursor {
   readonly page?: { readonly toMs: number; readonly after: string };
 }
 
-export const reconcilerPartitionOf = ({ mode }: PaymentsTable): string => `reconciler#${mode}`;
+const reconcilerPartitionOf = ({ mode }: PaymentsTable): string => `reconciler#${mode}`;
 
 // Each secret has its own cursor, because it may be another account's. Earlier releases also had one for each shard.
 const keyOf = (table: PaymentsTable, scan: string, credential: string) => ({

@@ -9,7 +9,7 @@ export const RECORD_FORMAT = 3;
 /** Every other item is as it was, so that functions of the last release can read it during a deploy. */
 export const ITEM_FORMAT = 2;
 // Sorts before `re_…`, so a query reads the payment's version before the refunds that it guards.
-export const PAYMENT_SORT_KEY = 'payment';
+const PAYMENT_SORT_KEY = 'payment';
 
 export const recordKeyOf = ({ tenant, paymentId, id }: Address) => ({
   pk: `${tenant}#${paymentId}`,
@@ -37,14 +37,14 @@ export const listPartitionOf = (tenant: string, kind: MoneyRecord['kind'], shard
   kind === 'payment' ? `${tenant}#${shard}` : `${tenant}#refunds#${shard}`;
 
 /** Throws for an item of a later release. Guessing at one, say after a rollback, could lose what it holds. */
-export function checkFormat({ format, pk, sk }: Item): void {
+function checkFormat({ format, pk, sk }: Item): void {
   if (!(format >= 1 && format <= RECORD_FORMAT)) {
     throw new Error(`The item ${pk} ${sk} has format ${format}, and this release reads up to format ${RECORD_FORMAT}.`);
   }
 }
 
 // A write unit covers 1 KB, so members that have these values are left out.
-const USUAL = { revision: 0, providerId: null, reference: null, amountCaptured: 0 } as const;
+const USUAL = { revision: 0, providerId: null, reference: null } as const;
 const USUAL_OF_PAYMENT = {
   ...USUAL,
   captureMethod: 'automatic',
@@ -75,16 +75,18 @@ export const toRecord = (item: Item): MoneyRecord => (item.kind === 'payment' ? 
 export const toPayment = (item: Item): Payment => ({
   ...USUAL_OF_PAYMENT,
   disputes: [],
+  amountCaptured: 0,
   // Format 1 captured everything at once, and did not record when.
   ...(item.status === 'succeeded' && { amountCaptured: item.amount, succeededAtMs: createdAtMsOf(item.id) }),
-  ...membersOf<Omit<Payment, keyof typeof USUAL_OF_PAYMENT | 'disputes'>>(item),
+  ...membersOf<Omit<Payment, keyof typeof USUAL_OF_PAYMENT | 'disputes' | 'amountCaptured'>>(item),
   metadata: JSON.parse(item.metadata),
 });
 
 // A refund's attribute `reference` has always been its payment's.
 export const toRefund = ({ reference = null, refundReference = null, metadata = '{}', ...item }: Item): Refund => ({
   ...USUAL,
-  ...membersOf<Omit<Refund, keyof typeof USUAL>>(item),
+  amountCaptured: 0,
+  ...membersOf<Omit<Refund, keyof typeof USUAL | 'amountCaptured'>>(item),
   reference: refundReference,
   paymentReference: reference,
   metadata: JSON.parse(metadata),

@@ -55,14 +55,13 @@ export function toFailedSend(failure: StripeFailure, hasLostSend: boolean): Send
   if (failure.rawType === 'idempotency_error') return spent('earlier');
   // This 429 is not the rate limiter's. The request had begun, and may have done a part of its work.
   if (failure.code === 'lock_timeout') return failed('maybe');
-  if (isRateLimit(failure) || statusCode === 401 || statusCode === 403 || wasNotSent(failure)) return failed('no');
+  const isRateLimit = failure.type === 'StripeRateLimitError';
+  if (isRateLimit || statusCode === 401 || statusCode === 403 || wasNotSent(failure)) return failed('no');
   if (![400, 402, 404].includes(statusCode)) return failed('maybe');
   // Stripe validates before it looks at the key, so a fresh 400 says nothing of an earlier send.
   const covers = isReplay ? 'key' : hasLostSend ? 'send' : 'call';
   return { kind: 'rejected', rejection: toRejection(failure), covers };
 }
-
-const isRateLimit = ({ type }: StripeFailure): boolean => type === 'StripeRateLimitError';
 
 function toRejection(failure: StripeFailure): Rejection {
   const { code: providerCode, requestId: providerRequestId, param, statusCode } = failure;
@@ -76,9 +75,10 @@ function toRejection(failure: StripeFailure): Rejection {
 
 export function toProviderError(failure: StripeFailure): ProviderError {
   const { statusCode } = failure;
-  if (statusCode === 401 || statusCode === 403) return new ProviderError('credentials', summaryOf(failure));
-  const isRefused = (statusCode === 400 || statusCode === 404) && !isRateLimit(failure);
-  return new ProviderError(isRefused ? 'refused' : 'unavailable', summaryOf(failure));
+  return new ProviderError(
+    statusCode === 401 || statusCode === 403 ? 'credentials' : 'unavailable',
+    summaryOf(failure),
+  );
 }
 
 const summaryOf = ({ name, type = name, statusCode, code, requestId, detail }: StripeFailure): string =>

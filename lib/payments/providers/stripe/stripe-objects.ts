@@ -115,8 +115,6 @@ const partOfPayment = (object: Stripe.Refund | Stripe.Dispute) => ({
   createdAtMs: object.created * 1000,
   ...movedTimesOf(object),
   paymentProviderId: idOf(object.payment_intent),
-  payment:
-    object.payment_intent && typeof object.payment_intent === 'object' ? fromIntent(object.payment_intent) : undefined,
 });
 
 export const idOf = (reference: string | { id: string } | null | undefined): string | null =>

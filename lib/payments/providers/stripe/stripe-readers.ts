@@ -14,44 +14,39 @@ export type Readers = {
 
 export const readersOf = ({ paymentIntents, refunds, disputes }: Stripe['v1']): Readers => ({
   payment: {
-    get: async (id) =>
-      fromIntent(
-        await withLedger('latest_charge.balance_transaction', (expand) => paymentIntents.retrieve(id, { expand })),
-      ),
-    list: async (query) => toPage(await paymentIntents.list(paging(query)), fromIntent),
+    get: (id) =>
+      withLedger('latest_charge.balance_transaction', (expand) => paymentIntents.retrieve(id, expand)).then(fromIntent),
+    list: async (query) => toPage(await paymentIntents.list(paramsOf(query)), fromIntent),
   },
   refund: {
-    get: async (id) =>
-      fromRefund(await withLedger('failure_balance_transaction', (expand) => refunds.retrieve(id, { expand }))),
-    list: async (query) =>
-      toPage(
-        await withLedger('data.failure_balance_transaction', (expand) =>
-          refunds.list({ ...paging(query), ...ofPayment(query, expand) }),
-        ),
-        fromRefund,
-      ),
+    get: (id) => withLedger('failure_balance_transaction', (expand) => refunds.retrieve(id, expand)).then(fromRefund),
+    async list(query) {
+      const list = (expand: Expand) => refunds.list({ ...paramsOf(query), ...expand });
+      return toPage(await withLedger('data.failure_balance_transaction', list), fromRefund);
+    },
   },
   dispute: {
     get: async (id) => fromDispute(await disputes.retrieve(id)),
-    list: async (query) => toPage(await disputes.list({ ...paging(query), ...ofPayment(query) }), fromDispute),
+    list: async (query) => toPage(await disputes.list(paramsOf(query)), fromDispute),
   },
 });
 
-function paging({ fromMs, toMs, after }: ListQuery<Kind>) {
+function paramsOf({ fromMs, toMs, after, paymentProviderId }: ListQuery<Kind>) {
   const seconds = (timeMs: number | undefined) => (timeMs === undefined ? undefined : Math.floor(timeMs / 1000));
-  return { created: { gte: seconds(fromMs), lte: seconds(toMs) }, starting_after: after, limit: PAGE_SIZE };
+  const created = { gte: seconds(fromMs), lte: seconds(toMs) };
+  return { created, payment_intent: paymentProviderId, starting_after: after, limit: PAGE_SIZE };
 }
 
-const ofPayment = ({ paymentProviderId }: ListQuery<Kind>, expand: string[] = []) =>
-  paymentProviderId ? { payment_intent: paymentProviderId, expand } : { expand: ['data.payment_intent', ...expand] };
+type Expand = { expand?: string[] };
 
 /** The ledger entry tells when money moved. A restricted key may not be allowed to read it, and that must stop no payment. */
-const withLedger = <Reply>(path: string, read: (expand: string[]) => Promise<Reply>): Promise<Reply> =>
-  read([path]).catch((error) => (error.statusCode === 403 ? read([]) : Promise.reject(error)));
+const withLedger = <Reply>(path: string, read: (expand: Expand) => Promise<Reply>): Promise<Reply> =>
+  read({ expand: [path] }).catch((error) => (error.statusCode === 403 ? read({}) : Promise.reject(error)));
 
-function toPage<Listed extends { id: string }, Ours>(page: Stripe.ApiList<Listed>, convert: (object: Listed) => Ours) {
-  return {
-    objects: page.data.map((object) => convert(object)),
-    next: page.has_more ? page.data.at(-1)?.id : undefined,
-  };
-}
+const toPage = <Listed extends { id: string }, Ours>(
+  page: Stripe.ApiList<Listed>,
+  convert: (object: Listed) => Ours,
+) => ({
+  objects: page.data.map(convert),
+  next: page.has_more ? page.data.at(-1)?.id : undefined,
+});
