@@ -60,8 +60,6 @@ test('the look-up tells a key that was refused for its reference from one whose 
 });
 
 test('it costs one more DynamoDB call, and the payment at most 15 write units', async () => {
-  // A process adds a note of its settings to its first payment.
-  await service.api.pay();
   service.storeFaults.calls.length = 0;
   await pay();
   const { calls } = service.storeFaults;

@@ -52,7 +52,3 @@ export async function tableCreatedAtMs({ database, tableName }: PaymentsTable, d
   );
   return Table?.CreationDateTime?.getTime() ?? Date.now();
 }
-
-// Until `ops status` uses `progressOf`.
-export const getCursors = progressOf;
-export const doneUntilMsOf = (progress: { furthestMs: number } | undefined) => progress?.furthestMs;

@@ -48,9 +48,9 @@ export class Deployment {
     this.history = undefined;
   }
 
-  /** The note to add to this process's first payment, where it costs no call. The reconciler makes up for a lost one. */
+  /** Tells readers of further shards with this process's first payment, at no call. The reconciler makes up for a lost note. */
   writesToNote(): Write[] {
-    if (this.hasNotedSettings) return [];
+    if (this.hasNotedSettings || this.table.shards === 1) return [];
     this.hasNotedSettings = true;
     return [this.toWrite(this.table.shards, Math.floor(Math.random() * COPIES))];
   }
