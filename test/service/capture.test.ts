@@ -28,6 +28,13 @@ describe.each(['stripe', 'sandbox'])('%s', (provider) => {
     expect((await service.api.refund(payment.id)).json.amount).toBe(600);
   });
 
+  test('an automatic capture takes everything at once', async () => {
+    expect(await authorize({ captureMethod: 'automatic' })).toMatchObject({
+      status: 'succeeded',
+      amountCaptured: 1000,
+    });
+  });
+
   test('a canceled authorization cannot be captured, and can be canceled again', async () => {
     const { id } = await authorize();
     expect([(await service.api.cancel(id)).json.status, (await service.api.cancel(id)).status]).toEqual([

@@ -4,6 +4,7 @@ import type { EventType, Resolved } from './events.js';
 import { labelledCapture, labelledReference, withoutLabels } from './labels.js';
 import {
   type Address,
+  isClosed,
   isFinal,
   type MoneyRecord,
   NO_PERSONAL_DATA,
@@ -88,8 +89,8 @@ export function isUpToDate(record: MoneyRecord, seen: ProviderPayment | Provider
   // The first release knew no references, and its webhook may have recorded what a later one sent.
   if (!record.reference && labelledReference(seen)) return false;
   if (record.status === 'succeeded') return true;
-  // Its intent is canceled, so only a provider that breaks its word has news.
-  if (record.status === 'canceled' || record.status === record.ending) return seen.status !== 'succeeded';
+  // Only a provider that breaks its word has news of it.
+  if (isClosed(record)) return seen.status !== 'succeeded';
   // An edit at Stripe clears a failure's reason, and the intent then looks as if it had never been confirmed.
   const hasFailedSince = seen.status === 'failed' && record.status !== 'failed';
   return stateOf(record) === stateOf(seen) || (Boolean(seen.isUnconfirmed) && !hasFailedSince);

@@ -186,6 +186,9 @@ export const isLive = ({ status, confirmable }: Pick<Payment, 'status' | 'confir
 /** Whether we have decided to cancel the payment's intent, and do not know yet that it is canceled. */
 export const isEnding = ({ ending, status }: Payment): boolean => ending !== undefined && ending !== status;
 
+/** Whether the payment's intent, if it has one, is canceled. */
+export const isClosed = ({ ending, status }: Payment): boolean => status === 'canceled' || status === ending;
+
 /** Whether we have work to finish on the record. */
 export const isUnsettled = (record: MoneyRecord): boolean =>
   record.status === 'unresolved' || (record.kind === 'payment' && isEnding(record));

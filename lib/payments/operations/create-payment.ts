@@ -6,7 +6,7 @@ import { declineOfRejection, type ProviderPayment, type Rejection } from '../dom
 import type { PaymentRequest } from '../domain/requests.js';
 import type { Validated } from '../domain/validation.js';
 import { adoptOldKey, refuseUnlessSent, resendOldRequest, withOldReference } from './earlier-releases.js';
-import { type Outcome, type Plan, recorded, rejected, tryWrites, withoutWrites } from './plan.js';
+import { type Outcome, type Plan, type Planned, recorded, rejected, tryWrites, withoutWrites } from './plan.js';
 import { finishEnding, hasTakenNothing, markEnding, planChange, planPayment, save } from './record-payment.js';
 import { type Attempt, fetchExisting, isOldKey, type Services, sendDeadlineOf } from './services.js';
 import { liveHolderOf, settleNow } from './settle-payment.js';
@@ -74,7 +74,7 @@ async function begin(run: Run): Promise<PaymentPlan> {
   return createIntent(run, newPayment(address, draftOf(order), services.table.mode === 'live'));
 }
 
-/** Step 2: create the intent, and store its id. It has no payment method, so one that is not stored can never charge. */
+/** Step 2: create the intent, and store its id. It has no payment method, so a spare one can never charge. */
 async function createIntent(run: Run, payment: Payment): Promise<PaymentPlan> {
   const { services, attempt, order } = run;
   const provider = await services.provider().catch((error) => giveUpForNow(run, payment, error));
@@ -84,10 +84,8 @@ async function createIntent(run: Run, payment: Payment): Promise<PaymentPlan> {
     case 'done': {
       const { providerId } = created.object;
       const attemptMs = Math.min(services.deadline.remainingMs + ATTEMPT_MARGIN_MS, ABANDONED_AFTER_MS);
-      const { result, writes } = await planChange(
-        services,
-        changeOf(payment, { providerId, abandonedAtMs: Date.now() + attemptMs }),
-      );
+      const change = changeOf(payment, { providerId, abandonedAtMs: Date.now() + attemptMs });
+      const { result, writes } = await planChange(services, change);
       const isStored = await tryWrites(services, [...writes, ...services.deployment.writesToNote()]);
       return isStored ? confirm(run, result, providerId, 'first') : restart(run);
     }
@@ -126,7 +124,7 @@ async function confirm(run: Run, payment: Payment, providerId: string, turn: 'fi
   }
 }
 
-/** Step 4: record the result. Another confirm may still be on its way, so a decline is final only once the intent is canceled. */
+/** Step 4: record the result. Another confirm may be on its way, so a decline is final only after a cancel. */
 async function conclude(
   run: Run,
   payment: Payment,
@@ -156,12 +154,7 @@ async function giveUpForNow(run: Run, payment: Payment, error: Error, spentKeys 
   throw error;
 }
 
-const respond = (
-  run: Run,
-  { result: record, writes }: Omit<Plan<Payment>, 'again'>,
-  rejection?: Rejection,
-): PaymentPlan => ({
-  result: { kind: 'recorded', record, rejection },
-  writes,
-  again: () => restart(run),
-});
+function respond(run: Run, planned: Planned<Payment>, rejection?: Rejection): PaymentPlan {
+  const { result: record, writes } = planned;
+  return { result: { kind: 'recorded', record, rejection }, writes, again: () => restart(run) };
+}

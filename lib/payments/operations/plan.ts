@@ -4,9 +4,12 @@ import type { Rejection } from '../domain/provider-objects.js';
 import type { Services } from './services.js';
 
 /** A result that is true once `writes` are made together. With no writes, it is true already. */
-export interface Plan<Result> {
+export interface Planned<Result> {
   readonly result: Result;
   readonly writes: readonly Write[];
+}
+
+export interface Plan<Result> extends Planned<Result> {
   /** Plans again from what the table holds now, after one of the writes has found it changed. */
   again(): Promise<Plan<Result>>;
 }
@@ -28,10 +31,7 @@ export const rejected = (rejection: Rejection) => withoutWrites({ kind: 'rejecte
 export const recorded = <Entry extends MoneyRecord>(record: Entry) => withoutWrites({ kind: 'recorded', record });
 
 /** Makes a plan's writes, for callers that have no key to commit them with. Returns the plan that held. */
-export async function carryOut<Planned extends Pick<Plan<unknown>, 'writes'> & { again(): Promise<Planned> }>(
-  services: Services,
-  first: Planned,
-): Promise<Planned> {
+export async function carryOut<Result>(services: Services, first: Plan<Result>): Promise<Plan<Result>> {
   for (let plan = first, round = 0; ; plan = await plan.again(), round++) {
     if (await tryWrites(services, plan.writes)) return plan;
     await services.deadline.backOff(round);

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { type Change, changeOf, isUpToDate, paymentChange, statusChange } from '../domain/changes.js';
-import { type Address, type Decline, isEnding, isFinal, isLive, type Payment } from '../domain/model.js';
+import { type Address, type Decline, isClosed, isEnding, isFinal, isLive, type Payment } from '../domain/model.js';
 import type { ProviderPayment } from '../domain/provider-objects.js';
 import { ProviderError } from '../providers/provider.js';
-import { carryOut, type Plan, tryWrites, withoutWrites } from './plan.js';
+import { carryOut, type Plan, type Planned, tryWrites, withoutWrites } from './plan.js';
 import { fetchExisting, type Services } from './services.js';
 
 /** What the caller knows already, which saves reading it. A wrong guess only fails the writes. */
-export interface Known {
+interface Known {
   readonly current: Payment;
   /** Whether the intent was fetched after `current` was read. */
   readonly isFresh?: boolean;
@@ -43,9 +43,8 @@ export async function planPayment(
     const marked = await markEnding(services, current, latest.decline);
     return isEnding(marked) ? finishEnding(services, marked) : again();
   }
-  if (current.status === 'canceled' || current.status === current.ending) {
-    if (latest.status === 'succeeded') await reportDuplicate(services, current, latest.providerId);
-  }
+  // The provider has broken its word.
+  if (isClosed(current) && latest.status === 'succeeded') await reportDuplicate(services, current, latest.providerId);
   return { ...(await planChange(services, paymentChange(current, latest))), again };
 }
 
@@ -100,7 +99,7 @@ async function cancelIntent(services: Services, paymentId: string, providerId: s
 }
 
 /** A change's writes. A payment takes its reference, and frees it, in the transaction that makes it live or ends it. */
-export async function planChange(services: Services, change: Change<Payment>): Promise<Omit<Plan<Payment>, 'again'>> {
+export async function planChange(services: Services, change: Change<Payment>): Promise<Planned<Payment>> {
   const { table, references } = services;
   const { record, previous } = change;
   const { tenant, paymentId, reference, providerId, status } = record;

@@ -112,6 +112,18 @@ export const isProviderError = (error: unknown): error is ProviderError =>
 export const unknownToAccount = (providerId: string): ProviderError =>
   new ProviderError('credentials', `The secret key is of an account that does not know ${providerId}.`, providerId);
 
+/** For long jobs: waits out a 429 or a short outage of the provider, for about 15 seconds. */
+export async function patiently<Result>(deadline: Deadline, work: () => Promise<Result>): Promise<Result> {
+  for (let round = 0; ; round++) {
+    try {
+      return await work();
+    } catch (error) {
+      if (round === 6 || !isProviderError(error) || error.reason !== 'unavailable') throw error;
+      await deadline.sleep((0.5 + Math.random()) * 250 * 2 ** round);
+    }
+  }
+}
+
 /** Every object of a list. Each page is fetched when the loop reaches it. */
 export async function* listAll<Listed extends Kind>(
   provider: ProviderReads,

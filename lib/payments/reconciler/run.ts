@@ -1,11 +1,9 @@
 import type { Recorded } from '../operations/record.js';
 import type { Services } from '../operations/services.js';
-import { isProviderError } from '../providers/provider.js';
+import { isProviderError, patiently } from '../providers/provider.js';
 
 // A call that fails this close to the deadline was cut short by it.
 const LAST_MOMENT_MS = 25;
-const MAX_RETRIES = 4;
-const FIRST_BACKOFF_MS = 250;
 
 export type OnObjectFailure = (id: string, error: unknown) => void;
 
@@ -43,25 +41,13 @@ export class Run {
   /** Whether the work on one object succeeded. Rejects if the fault is not that object's, such as a 429 or an outage. */
   async tryObject(id: string, work: () => Promise<Recorded>): Promise<boolean> {
     try {
-      if ((await this.patiently(work)) === 'changed') this.report.repaired++;
+      if ((await patiently(this.services.deadline, work)) === 'changed') this.report.repaired++;
       return true;
     } catch (error) {
       if (this.isOutOfTime || isOutage(error)) throw error;
       this.report.failed++;
       this.onObjectFailure(id, error);
       return false;
-    }
-  }
-
-  /** Waits out a 429 or a short outage of the provider. */
-  async patiently<Result>(work: () => Promise<Result>): Promise<Result> {
-    for (let round = 0; ; round++) {
-      try {
-        return await work();
-      } catch (error) {
-        if (round === MAX_RETRIES || !isProviderError(error) || error.reason !== 'unavailable') throw error;
-        await this.services.deadline.sleep((0.5 + Math.random()) * FIRST_BACKOFF_MS * 2 ** round);
-      }
     }
   }
 

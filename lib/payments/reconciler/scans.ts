@@ -2,7 +2,7 @@ import type { DateRange } from '../../shared/date-range.js';
 import { forEachAtMost } from '../../shared/for-each-at-most.js';
 import type { Kind, ProviderObject } from '../domain/provider-objects.js';
 import { hasOwnLabel, recordObject } from '../operations/record.js';
-import { CLOCK_SKEW_MS } from '../providers/provider.js';
+import { CLOCK_SKEW_MS, patiently } from '../providers/provider.js';
 import { type Cursor, getCursor, progressOf, putCursor, tableCreatedAtMs } from '../store/cursors.js';
 import type { Run } from './run.js';
 
@@ -44,7 +44,7 @@ async function scan(run: Run, name: string, kind: Kind, range: DateRange): Promi
     while (cursor.doneUntilMs < targetMs) {
       const { doneUntilMs, page: { toMs, after } = { toMs: targetMs } } = cursor;
       const query = { kind, fromMs: doneUntilMs - OVERLAP_MS, toMs, after };
-      const { objects, next } = await run.patiently(() => provider.list(query, deadline));
+      const { objects, next } = await patiently(deadline, () => provider.list(query, deadline));
       await recordPage(run, objects);
       cursor = next ? { doneUntilMs, page: { toMs, after: next } } : { doneUntilMs: toMs };
       await putCursor(table, name, provider.credential, cursor, deadline);

@@ -89,7 +89,7 @@ export class SandboxLedger {
         ExpressionAttributeNames: { '#object': 'object' },
         ExpressionAttributeValues: { ':object': item.object },
       };
-      if (!(await this.database.write([{ Put: put }], deadline, true))) return changed;
+      if (!(await this.database.write([{ Put: put }], deadline, true))) return [toEntry(put.Item)].find(isOfKind(kind));
     }
   }
 

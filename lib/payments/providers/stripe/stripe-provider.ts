@@ -86,44 +86,35 @@ export class StripeProvider implements Provider {
       if (result.kind !== 'rejected') return undefined;
       const { code, param } = failure;
       if (code === 'resource_missing') {
-        return {
-          kind: 'failed',
-          error: unknownToAccount(paymentProviderId),
-          ran: result.covers === 'send' ? 'maybe' : 'no',
-        };
+        const ran = result.covers === 'send' ? 'maybe' : 'no';
+        return { kind: 'failed', error: unknownToAccount(paymentProviderId), ran };
       }
       const exceeds = code === 'charge_already_refunded' || (param === 'amount' && code !== 'amount_too_small');
       return exceeds ? { ...result, rejection: { ...result.rejection, code: 'refund_exceeds_payment' } } : undefined;
     });
   }
 
-  async get<Read extends Kind>(kind: Read, id: string, by: Deadline): Promise<ProviderObjects[Read] | undefined> {
-    try {
-      return await call(by, () => this.readers[kind].get(id));
-    } catch (error) {
-      const failure = toFailure(error);
-      if (failure.statusCode === 404) return undefined;
-      throw toProviderError(failure);
-    }
+  get<Read extends Kind>(kind: Read, id: string, deadline: Deadline): Promise<ProviderObjects[Read] | undefined> {
+    return call(deadline, () => this.readers[kind].get(id)).catch((error) =>
+      toFailure(error).statusCode === 404 ? undefined : throwAsProviderError(error),
+    );
   }
 
-  async list<Listed extends Kind>(query: ListQuery<Listed>, deadline: Deadline): Promise<ProviderPage<Listed>> {
-    try {
-      return await call(deadline, () => this.readers[query.kind].list(query));
-    } catch (error) {
-      const failure = toFailure(error);
-      const { paymentProviderId } = query;
-      throw paymentProviderId && failure.code === 'resource_missing'
-        ? unknownToAccount(paymentProviderId)
-        : toProviderError(failure);
-    }
+  list<Listed extends Kind>(query: ListQuery<Listed>, deadline: Deadline): Promise<ProviderPage<Listed>> {
+    const { kind, paymentProviderId } = query;
+    return call(deadline, () => this.readers[kind].list(query)).catch((error) => {
+      if (paymentProviderId && toFailure(error).code === 'resource_missing') throw unknownToAccount(paymentProviderId);
+      return throwAsProviderError(error);
+    });
   }
 
   listMovements(query: MovementQuery, deadline: Deadline): Promise<MovementPage> {
-    return call(deadline, () => listBalance(this.v1, query)).catch((error) =>
-      Promise.reject(toProviderError(toFailure(error))),
-    );
+    return call(deadline, () => listBalance(this.v1, query)).catch(throwAsProviderError);
   }
+}
+
+function throwAsProviderError(error: unknown): never {
+  throw toProviderError(toFailure(error));
 }
 
 const writeIntent = (deadline: Deadline, request: () => Promise<Stripe.PaymentIntent>) =>
