@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { beforeEach, describe, expect, test } from 'vitest';
+import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { gate } from '../support/library.js';
 import { ORDER } from '../support/runner.js';
 import { CHARGE, CREATE, eventually, useService } from '../support/service.js';
@@ -7,6 +7,11 @@ import { stripeError } from '../support/stripe-model.js';
 
 const service = useService();
 const COMMIT = ({ body }) => body.includes('payment.succeeded');
+
+let hasty;
+beforeAll(async () => {
+  hasty = await service.startRunner({ FUNCTION_TIMEOUT_SECONDS: '2' });
+});
 
 let key;
 beforeEach(() => {
@@ -93,7 +98,6 @@ describe.each([
   });
 
   test('it hangs: 503 before the function times out', async () => {
-    const hasty = await service.startRunner({ FUNCTION_TIMEOUT_SECONDS: '2' });
     const fault = service[proxy].inject('holdReply', { on });
     // A commit may use the last moments, so on a busy machine the timeout can come before the response.
     expect(on === COMMIT ? [503, 500] : [503]).toContain((await pay(hasty)).status);
