@@ -90,6 +90,15 @@ test('a payment that waits for its shopper is never confirmed again', async () =
   expect(intents()[0].confirms).toHaveLength(1);
 });
 
+test("a restricted key that may not read Stripe's ledger still settles it", async () => {
+  await inDoubt('after');
+  service.ledger.readErrors.push(stripeError(403, { message: 'This key may not read charges.' }));
+  expect([(await pay()).json.status, service.stripeReads().at(-1).url]).toEqual([
+    'succeeded',
+    expect.not.stringContaining('expand'),
+  ]);
+});
+
 describe('with no intent yet', () => {
   test.each([
     ['a 500', () => service.ledger.serverErrors.push({ when: 'after', on: 'create' }) && service.api],

@@ -40,10 +40,14 @@ export function keyedEndpoint<Request, Entry extends MoneyRecord>(
   const keyed = middy<KeyedEvent, HttpResponse>({ timeoutEarlyInMillis: 0 })
     .use(
       idempotency<KeyedEvent>({
+        // The table is ours alone, so a key holds whichever function or domain its retry reaches. This name keeps old keys.
+        name: '(unnamed)',
         store: dynamoDBStore({ client: runtime.client, tableName: runtime.settings.keysTable }),
         ttlSeconds: runtime.settings.ttlSeconds,
         tenant: ({ call }) => call.tenant,
-        onOutcome: (report, context) => void (context && reportsByContext.set(context, report)),
+        onOutcome(report, context) {
+          if (context) reportsByContext.set(context, report);
+        },
       }),
     )
     .handler(async ({ call }, { idempotency: operation }) =>
@@ -67,12 +71,9 @@ export function keyedEndpoint<Request, Entry extends MoneyRecord>(
         return problem(code, members);
       }
       case 'referenceInUse': {
-        const { paymentId, refundId } = result;
+        const { kind, ...ids } = result;
         operation.markNoEffect();
-        return problem(
-          'reference_in_use',
-          refundId ? { detail: REFUND_REFERENCE_IN_USE, paymentId, refundId } : { paymentId },
-        );
+        return problem('reference_in_use', ids.refundId ? { ...ids, detail: REFUND_REFERENCE_IN_USE } : ids);
       }
       case 'notFound':
         return problem('payment_not_found');
