@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import express, { type RequestHandler, type Response } from 'express';
-import { type IdempotencyLocals, idempotency } from 'idempotent-payments/express';
+import express, { type Request, type RequestHandler, type Response } from 'express';
+import { type IdempotencyLocals, withIdempotency } from 'idempotent-payments/express';
 import { redisStore } from 'idempotent-payments/redis';
 import { Redis } from 'ioredis';
 import Stripe from 'stripe';
@@ -25,48 +25,49 @@ const authenticate: RequestHandler = async (req, res, next) => {
   else res.status(401).json({ error: 'Unknown API key' });
 };
 
+async function pay(req: Request, res: Response<unknown, IdempotencyLocals<never>>) {
+  const { operationId, mayHaveRun, startedAtMs } = res.locals.idempotency;
+  const { amount, currency, paymentMethod } = req.body ?? {};
+  if (!Number.isSafeInteger(amount) || typeof currency !== 'string' || typeof paymentMethod !== 'string') {
+    return res.status(400).json({ error: 'Give a whole "amount", a "currency" and a "paymentMethod"' });
+  }
+  if (mayHaveRun && Date.now() - startedAtMs > RESEND_WINDOW_MS) {
+    return res.status(500).json({ error: 'This payment may have been made. Ask support.', operationId });
+  }
+
+  try {
+    // This may run again after a crash. Stripe gets the same key each time, and charges once.
+    const { id, status, livemode } = await stripe.v1.paymentIntents.create(
+      {
+        amount,
+        currency,
+        payment_method: paymentMethod,
+        confirm: true,
+        automatic_payment_methods: { enabled: true, allow_redirects: 'never' },
+        metadata: { operationId },
+      },
+      { idempotencyKey: operationId },
+    );
+    return res.status(201).json({ id, status, livemode });
+  } catch (error) {
+    if (error instanceof Stripe.errors.StripeCardError) return res.status(402).json({ error: error.code });
+    // Stripe validates a request before it looks at the key, so this says nothing about an earlier attempt.
+    if (error instanceof Stripe.errors.StripeInvalidRequestError && !mayHaveRun) {
+      return res.status(400).json({ error: error.message });
+    }
+    // Only the message: Stripe's errors can hold a client secret. A 503 is not stored, so a retry runs again.
+    console.error(operationId, String(error));
+    return res.status(503).json({ error: 'The outcome is unknown. Retry with the same key.' });
+  }
+}
+
 const app = express();
 
 app.post(
   '/payments',
   authenticate,
   express.json(),
-  idempotency({ store: redisStore(redis), tenant: (_req, res) => res.locals.account }),
-  async (req, res: Response<unknown, IdempotencyLocals<never>>) => {
-    const { operationId, mayHaveRun, startedAtMs } = res.locals.idempotency;
-    const { amount, currency, paymentMethod } = req.body ?? {};
-    if (!Number.isSafeInteger(amount) || typeof currency !== 'string' || typeof paymentMethod !== 'string') {
-      return res.status(400).json({ error: 'Give a whole "amount", a "currency" and a "paymentMethod"' });
-    }
-    if (mayHaveRun && Date.now() - startedAtMs > RESEND_WINDOW_MS) {
-      return res.status(500).json({ error: 'This payment may have been made. Ask support.', operationId });
-    }
-
-    try {
-      // This may run again after a crash. Stripe gets the same key each time, and charges once.
-      const { id, status, livemode } = await stripe.v1.paymentIntents.create(
-        {
-          amount,
-          currency,
-          payment_method: paymentMethod,
-          confirm: true,
-          automatic_payment_methods: { enabled: true, allow_redirects: 'never' },
-          metadata: { operationId },
-        },
-        { idempotencyKey: operationId },
-      );
-      return res.status(201).json({ id, status, livemode });
-    } catch (error) {
-      if (error instanceof Stripe.errors.StripeCardError) return res.status(402).json({ error: error.code });
-      // Stripe validates a request before it looks at the key, so this says nothing about an earlier attempt.
-      if (error instanceof Stripe.errors.StripeInvalidRequestError && !mayHaveRun) {
-        return res.status(400).json({ error: error.message });
-      }
-      // Only the message: Stripe's errors can hold a client secret. A 503 is not stored, so a retry runs again.
-      console.error(operationId, String(error));
-      return res.status(503).json({ error: 'The outcome is unknown. Retry with the same key.' });
-    }
-  },
+  withIdempotency(pay, { name: 'payments', store: redisStore(redis), tenant: (_req, res) => res.locals.account }),
 );
 
 app.listen(Number(PORT), '127.0.0.1', (error) => {

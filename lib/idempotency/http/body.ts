@@ -70,7 +70,7 @@ function limitFields(body: { indexOf(separator: string, from: number): number },
 
 // Node's own parser is loaded on first use, so it adds nothing to a bundle or a cold start.
 async function parseMultipart(bytes: Uint8Array, contentType: string): Promise<unknown> {
-  const body = Buffer.from(bytes);
+  const body = Buffer.from(bytes.buffer as ArrayBuffer, bytes.byteOffset, bytes.length);
   limitFields(body, `\n--${/boundary="?([^";]*)/i.exec(contentType)?.[1]?.trim() ?? ''}`);
   const form = await new Response(body, { headers: { 'content-type': contentType } }).formData();
   const text = [...form].flatMap(([name, value]) => [name, typeof value === 'string' ? value : value.name]).join('');

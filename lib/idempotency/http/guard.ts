@@ -76,26 +76,25 @@ export class Guard<Source, Context, Write> {
 
     const attempt = await begin(this.protocol, identity, call, this.rules);
     if (attempt.kind !== 'attempt') return reply(attempt);
+    const finish = async (response: unknown): Promise<Reply> => {
+      if (!attempt.isIdle) return reply(await attempt.finish(response));
+      // There is nothing to commit, and so nothing to ask `storeWhen`.
+      await attempt.fail(undefined);
+      return { kind: 'reply', response };
+    };
     return {
       kind: 'exchange',
       operation: attempt.operation,
       isIdle: () => attempt.isIdle,
       willStore: (response) => this.willStore(response),
       discard: () => attempt.discard(),
-      async finish(response) {
-        if (!attempt.isIdle) return reply(await attempt.finish(response));
-        // There is nothing to commit, and so nothing to ask `storeWhen`.
-        await attempt.fail(undefined);
-        return { kind: 'reply', response };
-      },
+      finish,
       async fail(error) {
         const verdict = await attempt.fail(error);
         return verdict.kind === 'rethrow' ? undefined : reply(verdict);
       },
-      async abandon() {
-        // Without a key there is no lease, and nothing has timed out.
-        return attempt.isIdle ? this.finish(undefined) : reply(await attempt.abandon());
-      },
+      // Without a key there is no lease to wait for.
+      abandon: async () => (attempt.isIdle ? finish(undefined) : reply(await attempt.abandon())),
       forget: () => attempt.forget(),
     };
   }

@@ -11,11 +11,17 @@ export function watchWrites<Result, Write>(
 ): () => Promise<boolean> {
   let wroteLast: Promise<boolean> | undefined;
   let wroteLate = false;
+  let isClosed = false;
   const { write } = operation;
   operation.write = (...call) => {
+    // A commit waits for running steps, and a handler that was overtaken could write after one.
+    if (isClosed) throw new TypeError('write(): the request has already been answered.');
     write(...call);
     wroteLate ||= hasAnswer();
     wroteLast ??= new Promise((resolve) => queueMicrotask(() => process.nextTick(() => resolve(hasAnswer()))));
   };
-  return async () => (await wroteLast) !== false && !wroteLate;
+  return async () => {
+    isClosed = wroteLast === undefined;
+    return (await wroteLast) !== false && !wroteLate;
+  };
 }

@@ -2,6 +2,7 @@ import type { Write as DynamoDBWrite } from '../../../shared/database.js';
 import type { Timer } from '../../../shared/deadline.js';
 import { RESPONSE_RESERVE_MS } from '../../core/times.js';
 import type { Exchange } from '../../http/guard.js';
+import { watchWrites } from '../../http/last-writes.js';
 import { type Reply, statusOf, UnstorableBody } from '../../http/response.js';
 import { Chain, type ChainState } from './chain.js';
 import { type HttpEvent, resultOf } from './http-event.js';
@@ -63,22 +64,27 @@ function follow<Write>(request: Request<HttpEvent, Write>, exchange: Exchange<Wr
   /** The status of a response that has passed our `after` hook. The handler's work then stands. */
   let passedStatus: number | undefined;
   const chain = new Chain(request, end, () => passedStatus ?? exchange.discard());
-  const checkWrites = watchWrites(exchange, chain);
+  // Middy passes its timeout's response off as the handler's.
+  const wroteLast = watchWrites(exchange.operation, () => chain.hasAnswer);
   context.idempotency = exchange.operation;
 
   async function end(response: unknown): Promise<unknown> {
     const { failure } = chain;
-    if (failure && passedStatus !== undefined) {
-      await checkWrites();
+    const hasPassed = passedStatus !== undefined;
+    if (!(await wroteLast()) && (hasPassed || !failure)) {
+      await exchange.abandon();
+      throw new TypeError(NOT_LAST_ACT);
+    }
+    if (failure && hasPassed) {
       // Perhaps a validator refused the response, so no retry may get it.
       await exchange.finish({ statusCode: passedStatus, body: new UnstorableBody('a later hook threw') });
       return response;
     }
-    const isKnownToBeOver = !failure && (await checkWrites());
-    if (!isKnownToBeOver && !exchange.isIdle() && hasTimedOut(failure?.error, response, context)) {
+    if (!exchange.isIdle() && hasTimedOut(failure?.error, response, context)) {
       const timedOut = await exchange.abandon();
       return response === undefined || exchange.willStore(response) ? resultOf(event, timedOut) : response;
     }
+    if (failure) exchange.discard();
     // An error handler registered after this middleware may have made the error a response of its own.
     const isError = failure && (response === undefined || statusOf(response) < 400);
     const reply = await (isError ? exchange.fail(failure.error) : exchange.finish(response));
@@ -91,39 +97,6 @@ function follow<Write>(request: Request<HttpEvent, Write>, exchange: Exchange<Wr
       return chain.endAfterHooks();
     },
     onError: () => chain.endNow(),
-  };
-}
-
-/**
- * Middy passes its timeout's response off as the handler's. But that timeout is a timer, and no timer fires within one
- * turn of the event loop. So a response in the same turn as the first write is the handler's own. The function that
- * this returns says whether there are writes, and throws if they must not be made.
- */
-function watchWrites<Write>(exchange: Exchange<Write>, chain: Chain): () => Promise<boolean> {
-  let endOfTurn: Promise<void> | undefined;
-  let areLastAct = true;
-  let isCommitting = false;
-  const { write } = exchange.operation;
-  exchange.operation.write = (...call) => {
-    // During the commit, only `ifConditionFails` writes.
-    if (chain.hasAnswer && !isCommitting) areLastAct = false;
-    if (!areLastAct) throw new TypeError(NOT_LAST_ACT);
-    write(...call);
-    endOfTurn ??= new Promise((resolve) => {
-      const check = () => {
-        areLastAct &&= chain.hasAnswer;
-        resolve();
-      };
-      // After every promise callback of this turn.
-      queueMicrotask(() => process.nextTick(check));
-    });
-  };
-  return async () => {
-    await endOfTurn;
-    isCommitting = endOfTurn !== undefined;
-    if (areLastAct || !isCommitting) return isCommitting;
-    await exchange.abandon();
-    throw new TypeError(NOT_LAST_ACT);
   };
 }
 

@@ -1,0 +1,40 @@
+import express from 'express';
+import { expect, test } from 'vitest';
+import { order, protect, useExpress, wrap } from '../support/express-apps.js';
+import { importRelease } from '../support/releases.js';
+
+const { library, start } = useExpress();
+const released = await importRelease('7cabe55', 'lib/idempotency/adapters/express/index.ts');
+const startReleased = (handler, options) =>
+  start(express().post('/', released.idempotency({ tenant: 'global', ...options }), handler));
+const headers = { host: 'orders.example' };
+
+test('a service without a name is told how to keep its keys', () => {
+  expect(() => protect({ name: undefined })).toThrow("'(unnamed)'");
+});
+
+test.each([
+  [undefined, '(unnamed)'],
+  ['orders', 'orders'],
+])('a service whose name was %s keeps its keys as %s, in both directions of a deploy', async (before, name) => {
+  const handler = order();
+  const [old, current] = [
+    await startReleased(handler, { name: before }),
+    await start(express().post('/', wrap(handler, { name }))),
+  ];
+  const first = await old({ headers });
+  expect(await current()).toMatchObject({ text: first.text, replayed: true });
+  expect((await current({ body: '{"a":2}' })).status).toBe(422);
+
+  const other = { ...headers, 'idempotency-key': `${library.key} other` };
+  const second = await current({ headers: other });
+  expect(await old({ headers: other })).toMatchObject({ text: second.text, replayed: true });
+  expect(handler).toHaveBeenCalledTimes(2);
+});
+
+test('an unfinished key goes on as the same operation', async () => {
+  const withId = (status) => (_req, res) => res.status(status).send(res.locals.idempotency.operationId);
+  const first = await (await startReleased(withId(503)))({ headers });
+  const current = await start(express().post('/', wrap(withId(201), { name: '(unnamed)' })));
+  expect(await current()).toMatchObject({ status: 201, text: first.text });
+});
