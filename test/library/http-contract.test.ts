@@ -27,7 +27,7 @@ const HEAVY_BODIES = [
   },
 ];
 
-describe.each(Object.entries(APPS))('%s', (_name, createApp) => {
+describe.each(Object.entries(APPS))('%s', (name, createApp) => {
   async function start(handle = order, options = {}) {
     const api = { runs: [] };
     const counted = (call) => {
@@ -149,7 +149,8 @@ describe.each(Object.entries(APPS))('%s', (_name, createApp) => {
     expect(await api.send()).toMatchObject({ status: 402, replayed: true });
   });
 
-  test.each([
+  // In NestJS it throws an HttpException instead, which nestjs.test.ts covers.
+  test.skipIf(name.startsWith('NestJS')).each([
     ['with a key', {}, true],
     ['without a key', { 'idempotency-key': undefined }, false],
   ])('ifConditionFails responds as the handler does, %s', async (_kind, headers, isReplayed) => {
