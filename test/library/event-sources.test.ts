@@ -209,6 +209,12 @@ describe('in a shared table', () => {
     const second = await sendAs(api, ...place);
     expect([second.statusCode, second.body === first.body, api.runs.length]).toEqual([status, status === 201, 1]);
   });
+
+  test('a renamed function that is reached at another IP address replays', async () => {
+    const api = library.endpoint();
+    const first = await sendAs(api, 'orders', '10.0.0.1:8080');
+    expect(await sendAs(api, 'orders-v2', '10.0.0.2')).toEqual(replayOf(first));
+  });
 });
 
 test("the test kit's event passes Powertools' schema, and a handler may be called with no context", async () => {

@@ -68,7 +68,9 @@ const MARK_LENGTH = 6;
 export function serviceMarksOf(event: HttpEvent, { functionName }: { functionName?: string }): string[] {
   const { elb, apiId, domainName, stage, targetGroupArn } = requestContextOf(event);
   const hostname = (headerOf(event, 'host') ?? '').toLowerCase().replace(/\.?(:\d+)?$/, '');
-  const address = `address:${hostname} ${[apiId, domainName, stage, elb?.targetGroupArn ?? targetGroupArn]}`;
+  // An IP address names one node of a load balancer, and a retry may reach another.
+  const isNode = /^(localhost|[\d.]+|\[.*\])$/.test(hostname);
+  const address = `address:${isNode ? '' : hostname} ${[apiId, domainName, stage, elb?.targetGroupArn ?? targetGroupArn]}`;
   const marks = functionName ? [address, `function:${functionName}`] : [address];
   return marks.map((mark) => digest(mark).slice(0, MARK_LENGTH));
 }
