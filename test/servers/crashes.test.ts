@@ -18,17 +18,24 @@ import { startPostgres } from './support/postgres.js';
 import { startProgram } from './support/program.js';
 import { startRedis } from './support/redis.js';
 
-const ADAPTERS = ['express4', 'express5', 'hono', 'fetch', 'lambda', 'middy'];
+const WRITERS = 'express4 express5 fastify nestOnExpress nestOnFastify hono fetch lambda middy'.split(' ');
+const ADAPTERS = [...WRITERS, 'expressMiddleware'];
+const ALL = { fee: 1, transfer: 1 };
 
-/** For each point: how often the provider is called in the end, and which attempt gives the response. */
+/**
+ * For each point: how often the provider is called in the end, which attempt gives the response, and what the
+ * dead process has left. The fee is booked in `operation.transaction`, and the transfer is two queued writes.
+ */
 const CRASHES = {
   'before the acquire': { calls: 1, attempt: 1 },
   'after the acquire': { calls: 1, attempt: 2 },
   "before saving the step's result": { calls: 2, attempt: 2 },
   "after saving the step's result": { calls: 1, attempt: 2 },
-  'before the commit': { calls: 1, attempt: 2 },
-  'inside the transaction': { calls: 1, attempt: 2, only: 'PostgreSQL' },
-  'after the commit': { calls: 1, attempt: 1 },
+  'inside operation.transaction': { calls: 1, attempt: 2, only: 'PostgreSQL' },
+  'after operation.transaction': { calls: 1, attempt: 2, only: 'PostgreSQL', left: { fee: 1 } },
+  'before the commit': { calls: 1, attempt: 2, left: { fee: 1 } },
+  'inside the commit': { calls: 1, attempt: 2, only: 'PostgreSQL', left: { fee: 1 }, adapters: WRITERS },
+  'after the commit': { calls: 1, attempt: 1, left: ALL },
 };
 
 const BACKENDS = {
@@ -68,9 +75,18 @@ const folder = mkdtempSync(join(tmpdir(), 'crashes-'));
 const outfile = join(folder, 'app.cjs');
 beforeAll(async () => {
   provider.url = `http://127.0.0.1:${await listen(providerServer)}`;
-  // One small file starts fast enough to be killed a hundred times.
+  // One file starts several times faster. Nest asks for these only if an app uses them.
+  const external = ['@nestjs/microservices', '@nestjs/websockets', '@fastify/static', '@fastify/view'];
   const entryPoints = [packagePath('test/servers/support/crashing-app.ts')];
-  await build({ entryPoints, outfile, bundle: true, minifyWhitespace: true, platform: 'node', logLevel: 'error' });
+  await build({
+    entryPoints,
+    outfile,
+    external,
+    bundle: true,
+    minifyWhitespace: true,
+    platform: 'node',
+    logLevel: 'error',
+  });
 });
 afterAll(() => {
   providerServer.close().closeAllConnections();
@@ -80,21 +96,22 @@ afterAll(() => {
 describe.each(Object.keys(BACKENDS))('on %s', (STORE) => {
   let backend;
   let survivor;
+  let second;
   beforeAll(async () => {
     backend = await BACKENDS[STORE]();
-    survivor = await startApp(60);
+    [survivor, second] = await Promise.all([startApp(60), startApp(60)]);
   });
   afterAll(async () => {
-    await survivor.stop();
+    await Promise.all([survivor.stop(), second.stop()]);
     await backend.stop();
   });
 
-  async function startApp(LEASE_SECONDS) {
-    const env = { ...backend.environment, STORE, LEASE_SECONDS, PROVIDER_URL: provider.url };
+  async function startApp(LEASE_SECONDS, crash = {}) {
+    const env = { ...backend.environment, STORE, LEASE_SECONDS, PROVIDER_URL: provider.url, ...crash };
     const app = await startProgram(process.execPath, [outfile], /Listening on (\S+)\n/, { env });
     const url = app.match[1];
     const send = (adapter, order) => post(`${url}/${adapter}`, { key: order, body: { order } });
-    return { ...app, url, send };
+    return { ...app, send };
   }
 
   async function retryUntilFinal(adapter, order) {
@@ -107,26 +124,31 @@ describe.each(Object.keys(BACKENDS))('on %s', (STORE) => {
     return reply;
   }
 
-  async function expectWrites(order, times) {
-    for (const account of backend.count ? ['debit', 'credit'] : []) {
-      expect(await backend.count(`${order} ${account}`), order).toBe(times);
+  async function expectWrites({ adapter, order }, { fee = 0, transfer = 0 } = {}) {
+    const queued = WRITERS.includes(adapter) ? transfer : 0;
+    const expected = { fee: STORE === 'PostgreSQL' ? fee : 0, debit: queued, credit: queued };
+    for (const [account, times] of backend.count ? Object.entries(expected) : []) {
+      expect(await backend.count(`${order} ${account}`), `${order} ${account}`).toBe(times);
     }
   }
 
-  describe.each(ADAPTERS)('through %s', (adapter) => {
-    test('kill -9 at every step leaves one charge, and both writes or neither', async () => {
-      const crashes = Object.entries(CRASHES)
-        .filter(([, { only = STORE }]) => only === STORE)
-        .map(([point, expected]) => ({ point, order: `${point} ${randomUUID()}`, ...expected }));
-      for (const { point, order } of crashes) {
-        const victim = await startApp(2);
-        onTestFinished(victim.stop);
-        await fetch(`${victim.url}/crash?at=${encodeURIComponent(point)}`);
-        await expect(victim.send(adapter, order), order).rejects.toThrow('fetch failed');
-        expect(await victim.ended).toEqual([null, 'SIGKILL']);
-        await expectWrites(order, point === 'after the commit' ? 1 : 0);
-      }
-      for (const { point, order, calls, attempt } of crashes) {
+  const ordersOn = (adapters) => adapters.map((adapter) => ({ adapter, order: `${adapter} ${randomUUID()}` }));
+
+  const crashes = Object.entries(CRASHES).filter(([, { only = STORE }]) => only === STORE);
+  test.each(crashes)(
+    'kill -9 %s leaves one charge through each adapter, and both writes or neither',
+    async (point, crash) => {
+      const { calls, attempt, left, adapters = ADAPTERS } = crash;
+      const orders = ordersOn(adapters);
+      const victim = await startApp(2, { CRASH_POINT: point, CRASH_AFTER: orders.length });
+      onTestFinished(victim.stop);
+      await Promise.all(
+        orders.map(({ adapter, order }) => expect(victim.send(adapter, order), order).rejects.toThrow('fetch failed')),
+      );
+      expect(await victim.ended).toEqual([null, 'SIGKILL']);
+
+      for (const { adapter, order } of orders) {
+        await expectWrites({ adapter, order }, left);
         const reply = await retryUntilFinal(adapter, order);
         const [key] = keysSentFor(order);
         expect([reply.status, reply.isReplay, JSON.parse(reply.body)], order).toMatchObject([
@@ -136,42 +158,41 @@ describe.each(Object.keys(BACKENDS))('on %s', (STORE) => {
         ]);
         expect(await survivor.send(adapter, order)).toEqual({ ...reply, isReplay: true });
         expect(keysSentFor(order), order).toEqual(Array(calls).fill(key));
-        await expectWrites(order, 1);
+        await expectWrites({ adapter, order }, ALL);
       }
-    });
+    },
+  );
 
-    test('200 duplicates at once, on two processes, run once', async () => {
-      const apps = [survivor, await startApp(60)];
-      onTestFinished(apps[1].stop);
-      const order = randomUUID();
-      const charge = holdChargeOf(order);
-      const replies = [];
-      const burst = () =>
-        Array.from({ length: 200 }, async (_, index) => replies.push(await apps[index % 2].send(adapter, order)));
-      const whileRunning = burst();
-      await expect.poll(() => replies.length, { timeout: 40_000 }).toBe(199);
-      expect(new Set(replies.splice(0).map(({ status }) => status))).toEqual(new Set([409]));
+  test.each(ADAPTERS)('200 duplicates at once through %s, on two processes, run once', async (adapter) => {
+    const apps = [survivor, second];
+    const order = randomUUID();
+    const charge = holdChargeOf(order);
+    const replies = [];
+    const burst = () =>
+      Array.from({ length: 200 }, async (_, index) => replies.push(await apps[index % 2].send(adapter, order)));
+    const whileRunning = burst();
+    await expect.poll(() => replies.length, { timeout: 40_000 }).toBe(199);
+    expect(new Set(replies.splice(0).map(({ status }) => status))).toEqual(new Set([409]));
 
-      // These meet the commit.
-      const whileCommitting = burst();
-      await Promise.race(whileCommitting);
-      charge.open();
-      await Promise.all([...whileRunning, ...whileCommitting]);
-      const results = replies.filter(({ status }) => status !== 409);
-      const first = results.find(({ isReplay }) => !isReplay);
-      expect(first.status).toBe(201);
-      expect(results.filter((reply) => reply !== first)).toEqual(
-        Array(results.length - 1).fill({ ...first, isReplay: true }),
-      );
-      expect(keysSentFor(order)).toHaveLength(1);
-      await expectWrites(order, 1);
-    });
+    // These meet the commit.
+    const whileCommitting = burst();
+    await Promise.race(whileCommitting);
+    charge.open();
+    await Promise.all([...whileRunning, ...whileCommitting]);
+    const results = replies.filter(({ status }) => status !== 409);
+    const first = results.find(({ isReplay }) => !isReplay);
+    expect(first.status).toBe(201);
+    expect(results.filter((reply) => reply !== first)).toEqual(
+      Array(results.length - 1).fill({ ...first, isReplay: true }),
+    );
+    expect(keysSentFor(order)).toHaveLength(1);
+    await expectWrites({ adapter, order }, ALL);
   });
 
   test('a process that wakes after its keys were taken over changes nothing', async () => {
     const sleeper = await startApp(2);
     onTestFinished(sleeper.stop);
-    const orders = ADAPTERS.map((adapter) => ({ adapter, order: randomUUID() }));
+    const orders = ordersOn(ADAPTERS);
     const charges = orders.map(({ order }) => holdChargeOf(order));
     const late = Promise.all(orders.map(({ adapter, order }) => sleeper.send(adapter, order)));
     await Promise.all(charges.map(({ reached }) => reached));
@@ -184,7 +205,7 @@ describe.each(Object.keys(BACKENDS))('on %s', (STORE) => {
     for (const [index, { adapter, order }] of orders.entries()) {
       expect(await survivor.send(adapter, order)).toEqual({ ...replies[index], status: 201, isReplay: true });
       expect(new Set(keysSentFor(order)).size).toBe(1);
-      await expectWrites(order, 1);
+      await expectWrites({ adapter, order }, ALL);
     }
   });
 });

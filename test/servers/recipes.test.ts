@@ -1,9 +1,13 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createServer, request } from 'node:http';
+import { getRequestListener } from '@hono/node-server';
 import { sign } from 'hono/jwt';
+import { Redis } from 'ioredis';
 import pg from 'pg';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { withIdempotency } from '../../lib/idempotency/adapters/fetch/index.js';
+import { redisStore } from '../../lib/idempotency/stores/redis/index.js';
 import { listen } from '../../lib/shared/listen.js';
 import { packagePath } from '../../lib/shared/package-files.js';
 import { FaultProxy } from '../../lib/testing/index.js';
@@ -29,17 +33,22 @@ async function kept(starting) {
 async function deploy(recipe, environment, countEffects) {
   const ports = [await freePort(), await freePort()];
   const parameters = ['--import', 'tsx', packagePath('docs/recipes', recipe)];
-  const start = (PORT) => startProgram(process.execPath, parameters, /Listening/, { env: { ...environment, PORT } });
+  const env = { ...environment, TSX_TSCONFIG_PATH: packagePath('docs/recipes/tsconfig.json') };
+  const start = (PORT) => startProgram(process.execPath, parameters, /Listening/, { env: { ...env, PORT } });
   await Promise.all(ports.map((port) => kept(start(port))));
   let turn = 0;
-  const balancer = createServer(async (incoming, outgoing) => {
+  return serve(async (incoming, outgoing) => {
     const { method, url: path, headers } = incoming;
     if (path === '/effects') return outgoing.end(String(await countEffects()));
     const target = { host: '127.0.0.1', port: ports[turn++ % 2], method, path, headers, agent: false };
     return incoming.pipe(request(target, (reply) => reply.pipe(outgoing.writeHead(reply.statusCode, reply.headers))));
   });
-  stops.push(() => balancer.close().closeAllConnections());
-  return `http://127.0.0.1:${await listen(balancer)}`;
+}
+
+async function serve(listener) {
+  const server = createServer(listener);
+  stops.push(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${await listen(server)}`;
 }
 
 async function expectToPassCheck(url, ...options) {
@@ -49,12 +58,17 @@ async function expectToPassCheck(url, ...options) {
   expect([json.passed, json.effectsCounted, notPassed]).toEqual([true, true, []]);
 }
 
+const hashOf = (apiKey) => createHash('sha256').update(apiKey).digest('hex');
+const tablesOf = (recipe) =>
+  readFileSync(packagePath('docs/recipes', recipe), 'utf8')
+    .match(/CREATE TABLE.*/g)
+    .join('');
+
 describe('a payment endpoint on Express and Redis', () => {
   let url;
   let redis;
   let ledger;
   let faults;
-  const hashOf = (apiKey) => createHash('sha256').update(apiKey).digest('hex');
   const pay = (key, paymentMethod = 'pm_card_visa', token = 'key-of-ada') =>
     post(url, { key, token, body: { amount: 1999, currency: 'usd', paymentMethod } });
 
@@ -124,11 +138,7 @@ describe('a wallet transfer on Hono and PostgreSQL, behind PgBouncer', () => {
     pool = new pg.Pool({ connectionString: postgres.url }).on('error', () => {});
     stops.push(() => pool.end());
     const recipe = 'hono-postgres-wallet.ts';
-    await pool.query(
-      readFileSync(packagePath('docs/recipes', recipe), 'utf8')
-        .match(/CREATE TABLE.*/g)
-        .join(''),
-    );
+    await pool.query(tablesOf(recipe));
     const countTransfers = async () => (await pool.query('SELECT count(*) FROM transfers')).rows[0].count;
     url = `${await deploy(recipe, { DATABASE_URL: bouncer.url, JWT_SECRET }, countTransfers)}/transfers`;
   });
@@ -157,4 +167,77 @@ describe('a wallet transfer on Hono and PostgreSQL, behind PgBouncer', () => {
       [70, 130],
     ]);
   });
+});
+
+describe('a booking on Fastify and Redis', () => {
+  const keysSent = [];
+  let url;
+  let isCarrierDown = false;
+
+  beforeAll(async () => {
+    const redis = await kept(startRedis());
+    await redis.call('HSET', 'api-keys', hashOf('key-of-ada'), 'ada');
+    const CARRIER_URL = await serve(({ headers }, response) => {
+      keysSent.push(headers['idempotency-key']);
+      response.writeHead(isCarrierDown ? 502 : 200).end(randomUUID());
+    });
+    url = `${await deploy('fastify-redis-booking.ts', { REDIS_URL: redis.url, CARRIER_URL }, () => keysSent.length)}/bookings`;
+  });
+
+  test('it passes check, and books twice for its two keys', async () => {
+    await expectToPassCheck(url, '--token', 'key-of-ada', '--body', '{"parcel":"p1"}');
+    expect(keysSent).toHaveLength(2);
+  });
+
+  test("after the carrier's error, the retry sends it the same key", async () => {
+    const book = (token = 'key-of-ada') => post(url, { key: 'down', token, body: { parcel: 'p2' } });
+    isCarrierDown = true;
+    expect((await book()).status).toBe(500);
+    isCarrierDown = false;
+    expect([(await book()).status, (await book('unknown')).status]).toEqual([201, 401]);
+    expect(keysSent.at(-1)).toBe(keysSent.at(-2));
+  });
+});
+
+describe('a transfer on NestJS, TypeORM and PostgreSQL', () => {
+  let url;
+  let pool;
+  const balanceOf = async (id) =>
+    (await pool.query('SELECT balance FROM accounts WHERE id = $1', [id])).rows[0].balance;
+  const transfer = (token, body) => post(url, { key: randomUUID(), token, body });
+
+  beforeAll(async () => {
+    const postgres = await kept(startPostgres());
+    pool = new pg.Pool({ connectionString: postgres.url }).on('error', () => {});
+    stops.push(() => pool.end());
+    const recipe = 'nestjs-typeorm-transfer.ts';
+    await pool.query(tablesOf(recipe));
+    for (const id of ['ada', 'bob', 'cy', 'di'])
+      await pool.query('INSERT INTO accounts VALUES ($1, $2, 100)', [id, hashOf(id)]);
+    url = `${await deploy(recipe, { DATABASE_URL: postgres.url }, () => balanceOf('bob'))}/transfers`;
+  });
+
+  test('it passes check, and moves money twice for its two keys', async () => {
+    await expectToPassCheck(url, '--token', 'ada', '--body', '{"to":"bob","amount":1}');
+    expect([await balanceOf('ada'), await balanceOf('bob')]).toEqual([98, 102]);
+  });
+
+  test('transfers at once never overdraw, and a refusal moves nothing', async () => {
+    const replies = await Promise.all(Array.from({ length: 5 }, () => transfer('cy', { to: 'di', amount: 40 })));
+    expect(replies.map(({ status }) => status).sort()).toEqual([201, 201, 402, 402, 402]);
+    expect((await transfer('cy', { to: 'nobody', amount: 1 })).status).toBe(404);
+    expect((await transfer('cy', { to: 'di', amount: -1 })).status).toBe(400);
+    expect([await balanceOf('cy'), await balanceOf('di')]).toEqual([20, 180]);
+  });
+});
+
+test('a fetch handler passes check', async () => {
+  const client = new Redis((await kept(startRedis())).url);
+  stops.push(() => client.disconnect());
+  let orders = 0;
+  const options = { name: 'orders', tenant: 'global', store: redisStore(client) };
+  const order = withIdempotency(() => Response.json({ id: ++orders }, { status: 201 }), options);
+  const route = (incoming) => (incoming.method === 'GET' ? new Response(`${orders}`) : order(incoming));
+  await expectToPassCheck(`${await serve(getRequestListener(route, { overrideGlobalObjects: false }))}/orders`);
+  expect(orders).toBe(2);
 });

@@ -1,37 +1,48 @@
-// A server with one order endpoint behind each adapter. After `GET /crash?at=<point>` it kills itself at that point.
+// A server with one order endpoint behind each adapter. Each request stops at CRASH_POINT, and once
+// CRASH_AFTER of them have, the process kills itself.
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { getRequestListener } from '@hono/node-server';
 import middy from '@middy/core';
+import { Body, Controller, Post } from '@nestjs/common';
 import express5 from 'express';
 import express4 from 'express4';
+import fastify from 'fastify';
 import { Hono } from 'hono';
 import { Redis } from 'ioredis';
 import pg from 'pg';
-import { idempotency as expressIdempotency } from '../../../lib/idempotency/adapters/express/index.js';
+import {
+  idempotency as expressIdempotency,
+  withIdempotency as withExpressIdempotency,
+} from '../../../lib/idempotency/adapters/express/index.js';
+import { idempotency as fastifyIdempotency } from '../../../lib/idempotency/adapters/fastify/index.js';
 import { withIdempotency as withFetchIdempotency } from '../../../lib/idempotency/adapters/fetch/index.js';
 import { idempotency as honoIdempotency } from '../../../lib/idempotency/adapters/hono/index.js';
+import { CurrentOperation, IdempotencyModule, Idempotent } from '../../../lib/idempotency/adapters/nestjs/index.js';
 import { dynamoDBStore, idempotency, withIdempotency } from '../../../lib/idempotency/index.js';
 import { postgresStore } from '../../../lib/idempotency/stores/postgres/index.js';
 import { redisStore } from '../../../lib/idempotency/stores/redis/index.js';
 import { listen } from '../../../lib/shared/listen.js';
 import { httpEvent } from '../../../lib/testing/events.js';
+import { nestListener } from '../../support/nest-app.js';
 import { dynamoDBIncrement, sqlIncrement } from '../../support/store-samples.js';
+import { watched } from './postgres.js';
 
-const { STORE, STORE_URL, PROVIDER_URL, LEASE_SECONDS } = process.env;
+const { STORE, STORE_URL, PROVIDER_URL, LEASE_SECONDS, CRASH_POINT, CRASH_AFTER } = process.env;
 
-let crashPoint;
-const reach = (point) => point === crashPoint && process.kill(process.pid, 'SIGKILL');
-
-function crashingPool() {
-  return new pg.Pool({ connectionString: STORE_URL }).on('connect', (connection) => {
-    const query = connection.query.bind(connection);
-    connection.query = (statement) => {
-      if (statement === 'COMMIT') reach('inside the transaction');
-      return query(statement);
-    };
-  });
+const stopped = new Set();
+async function reach(point, request) {
+  if (point !== CRASH_POINT) return;
+  if (stopped.add(request).size === Number(CRASH_AFTER)) process.kill(process.pid, 'SIGKILL');
+  await new Promise(() => {});
 }
+
+const inOwnTransaction = new WeakSet();
+const crashingPool = () =>
+  watched(new pg.Pool({ connectionString: STORE_URL, max: 12 }), async (sql, connection) => {
+    if (!sql.includes('COMMIT')) return;
+    await reach(inOwnTransaction.delete(connection) ? 'inside operation.transaction' : 'inside the commit', connection);
+  });
 
 const [inner, increment] = {
   DynamoDB: () => [dynamoDBStore(), dynamoDBIncrement],
@@ -48,26 +59,55 @@ function nameOf(record, expected) {
 const store = {
   ...inner,
   async put(record, expected, ...rest) {
-    reach(`before ${nameOf(record, expected)}`);
+    await reach(`before ${nameOf(record, expected)}`, record.id);
     const result = await inner.put(record, expected, ...rest);
-    reach(`after ${nameOf(record, expected)}`);
+    await reach(`after ${nameOf(record, expected)}`, record.id);
     return result;
   },
 };
-const options = { store, tenant: 'global', leaseSeconds: Number(LEASE_SECONDS) };
+const options = { name: 'shop', store, tenant: 'global', leaseSeconds: Number(LEASE_SECONDS) };
 
-async function placeOrder({ step, write, operationId, attempt }, { order }) {
+async function chargeOrder({ step, transaction, operationId, attempt }, { order }) {
   const charge = await step('charge', async (key) => {
     return (await fetch(PROVIDER_URL, { method: 'POST', body: JSON.stringify({ order, key }) })).text();
   });
-  if (increment) for (const account of ['debit', 'credit']) write(increment(`${order} ${account}`));
+  if (inner.transaction) {
+    await transaction('fee', async (client) => {
+      inOwnTransaction.add(client);
+      await client.query(increment(`${order} fee`));
+    });
+    await reach('after operation.transaction', order);
+  }
   return { operationId, charge, attempt };
 }
 
-const onExpress = (express) =>
-  express().post('/:adapter', express.json(), expressIdempotency(options), (req, res, next) =>
-    placeOrder(res.locals.idempotency, req.body).then((order) => res.status(201).json(order), next),
+async function placeOrder(operation, body) {
+  const result = await chargeOrder(operation, body);
+  if (increment) for (const account of ['debit', 'credit']) operation.write(increment(`${body.order} ${account}`));
+  return result;
+}
+
+const expressHandler = (work) => async (req, res) => res.status(201).json(await work(res.locals.idempotency, req.body));
+const onExpress = (express, ...handlers) => express().post('/:adapter', express.json(), ...handlers);
+
+async function onFastify() {
+  const app = await fastify().register(fastifyIdempotency, options);
+  app.post('/:adapter', { config: { idempotency: true } }, async (request, reply) =>
+    reply.code(201).send(await placeOrder(request.idempotency, request.body)),
   );
+  return (await app.ready()).routing;
+}
+
+@Controller(':adapter')
+class Orders {
+  @Post()
+  @Idempotent()
+  create(@CurrentOperation() operation, @Body() body) {
+    return placeOrder(operation, body);
+  }
+}
+const onNest = (platform) =>
+  nestListener(platform, { imports: [IdempotencyModule.forRoot(options)], controllers: [Orders] });
 
 const hono = new Hono().post('/:adapter', honoIdempotency(options), async (c) =>
   c.json(await placeOrder(c.get('idempotency'), await c.req.json()), 201),
@@ -91,18 +131,19 @@ const onLambda = (handler) => async (request, response) => {
 };
 
 const ROUTES = {
-  express4: onExpress(express4),
-  express5: onExpress(express5),
+  express4: onExpress(express4, withExpressIdempotency(expressHandler(placeOrder), options)),
+  express5: onExpress(express5, withExpressIdempotency(expressHandler(placeOrder), options)),
+  expressMiddleware: onExpress(express5, expressIdempotency(options), expressHandler(chargeOrder)),
+  fastify: onFastify(),
+  nestOnExpress: onNest('Express'),
+  nestOnFastify: onNest('Fastify'),
   hono: getRequestListener(hono.fetch),
   fetch: getRequestListener(fetchHandler),
   lambda: onLambda(withIdempotency(lambdaHandler, options)),
   middy: onLambda(middy(lambdaHandler).use(idempotency(options))),
-  crash(request, response) {
-    crashPoint = new URL(request.url, 'http://127.0.0.1').searchParams.get('at');
-    response.end();
-  },
 };
 
-listen(createServer((request, response) => ROUTES[/\w+/.exec(request.url)[0]](request, response))).then((port) =>
-  console.log(`Listening on http://127.0.0.1:${port}\n`),
-);
+Promise.all(Object.values(ROUTES)).then(async () => {
+  const server = createServer(async (request, response) => (await ROUTES[request.url.slice(1)])(request, response));
+  console.log(`Listening on http://127.0.0.1:${await listen(server)}\n`);
+});
