@@ -46,7 +46,7 @@ async function deploy(recipe, environment, countEffects) {
 }
 
 async function serve(listener) {
-  const server = createServer(listener);
+  const server = createServer({ keepAliveTimeout: 0 }, listener);
   stops.push(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${await listen(server)}`;
 }

@@ -40,7 +40,8 @@ async function reach(point, request) {
 const inOwnTransaction = new WeakSet();
 const crashingPool = () =>
   watched(new pg.Pool({ connectionString: STORE_URL, max: 12 }), async (sql, connection) => {
-    if (!sql.includes('COMMIT')) return;
+    if (sql.endsWith('-- fee')) inOwnTransaction.add(connection);
+    if (!/\bCOMMIT\b/.test(sql)) return;
     await reach(inOwnTransaction.delete(connection) ? 'inside operation.transaction' : 'inside the commit', connection);
   });
 
@@ -73,8 +74,8 @@ async function chargeOrder({ step, transaction, operationId, attempt }, { order 
   });
   if (inner.transaction) {
     await transaction('fee', async (client) => {
-      inOwnTransaction.add(client);
-      await client.query(increment(`${order} fee`));
+      const { text, values } = increment(`${order} fee`);
+      await client.query(`${text} -- fee`, values);
     });
     await reach('after operation.transaction', order);
   }
@@ -145,5 +146,7 @@ const ROUTES = {
 
 Promise.all(Object.values(ROUTES)).then(async () => {
   const server = createServer(async (request, response) => (await ROUTES[request.url.slice(1)])(request, response));
+  // Closing an idle connection would race with its next request.
+  server.keepAliveTimeout = 0;
   console.log(`Listening on http://127.0.0.1:${await listen(server)}\n`);
 });
