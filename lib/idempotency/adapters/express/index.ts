@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { NextFunction, Request, RequestHandler, Response } from 'express';
+import type { NextFunction, Request, Response } from 'express';
 import type { Write as DynamoDBWrite } from '../../../shared/database.js';
 import type { Operation } from '../../core/operation.js';
 import { Guard } from '../../http/guard.js';
@@ -12,8 +12,6 @@ export type IdempotencyOptions<Write = DynamoDBWrite> = AppOptions<Request, Resp
 /** What is added to `res.locals`. An `ifConditionFails` responds through `res`, as the handler does. */
 export type IdempotencyLocals<Write = DynamoDBWrite> = { idempotency: Operation<unknown, Write> };
 
-type OwnResponse<Write> = Response<unknown, Response['locals'] & IdempotencyLocals<Write>>;
-
 // Declared with Node's types, as Express's own middleware is, so that a route keeps the types of its parameters.
 type Middleware = (req: IncomingMessage, res: ServerResponse, next: (error?: unknown) => void) => void;
 
@@ -21,10 +19,18 @@ type Middleware = (req: IncomingMessage, res: ServerResponse, next: (error?: unk
  * Runs a route's handler once per `Idempotency-Key`, and gives every repeat the same response. The operation is
  * `res.locals.idempotency`.
  */
-export function withIdempotency<Write = DynamoDBWrite, Params = Request['params']>(
-  handler: (req: Request<Params>, res: OwnResponse<NoInfer<Write>>, next: NextFunction) => unknown,
+export function withIdempotency<
+  Write = DynamoDBWrite,
+  Req extends IncomingMessage = Request,
+  Locals = Response['locals'],
+>(
+  handler: (
+    req: Req,
+    res: Response<unknown, Locals & IdempotencyLocals<NoInfer<Write>>>,
+    next: NextFunction,
+  ) => unknown,
   options: IdempotencyOptions<Write>,
-): RequestHandler<Params> {
+): Middleware {
   if (typeof handler !== 'function') throw new TypeError('withIdempotency(): the first argument must be a function.');
   return protect(new Guard('withIdempotency()', options, lazyDynamoDBStore), (...call) =>
     runHandler(...call, handler as never),
