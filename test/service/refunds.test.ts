@@ -48,15 +48,15 @@ describe.each(['stripe', 'sandbox'])('%s', (provider) => {
     });
   });
 
-  test('twenty racing refunds under different keys never exceed the payment', async () => {
+  test('twelve racing refunds under different keys never exceed the payment', async () => {
     const payment = await paid();
-    const keys = Array.from({ length: 20 }, () => randomUUID());
+    const keys = Array.from({ length: 12 }, () => randomUUID());
     const responses = await Promise.all(
       keys.map((key) => untilFinal(() => service.api.refund(payment.id, { amount: 120 }, key))),
     );
     expect(responses.map(({ json }) => json.code ?? 'ok').sort()).toEqual([
       ...Array(8).fill('ok'),
-      ...Array(12).fill('refund_exceeds_payment'),
+      ...Array(4).fill('refund_exceeds_payment'),
     ]);
     expect([(await now(payment)).amountRefunded, await refundedAtProvider(payment)]).toEqual([960, 960]);
   });

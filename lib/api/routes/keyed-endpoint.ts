@@ -68,11 +68,13 @@ export function keyedEndpoint<Request, Entry extends MoneyRecord>(
         return route.respond(result);
       case 'rejected': {
         const { code, ...members } = result.rejection;
+        call.log.add({ code });
         return problem(code, members);
       }
       case 'referenceInUse': {
         const { kind, ...ids } = result;
         operation.markNoEffect();
+        call.log.add({ code: 'reference_in_use' });
         return problem('reference_in_use', ids.refundId ? { ...ids, detail: REFUND_REFERENCE_IN_USE } : ids);
       }
       case 'notFound':

@@ -22,7 +22,8 @@ const LONGEST_RETRY_AFTER_SECONDS = 60;
 export function measureOutcome(log: LogLine, report: OutcomeReport | undefined): void {
   if (!report) return;
   const { outcome, code, operationId, tookOver, error } = report;
-  log.add({ outcome, code, operationId }).measure('KeyedRequests');
+  log.add({ outcome, operationId }).measure('KeyedRequests');
+  if (code) log.add({ code });
   const metric = METRIC_OF_ENDING[code ? `${outcome} ${code}` : outcome];
   if (metric) log.measure(metric);
   if (tookOver) log.measure('Takeovers');
