@@ -1,7 +1,7 @@
 import { createServer } from 'node:net';
 import { expect, test } from 'vitest';
 import { listen } from '../../lib/shared/listen.js';
-import { useService } from '../support/service.js';
+import { eventually, useService } from '../support/service.js';
 import { cli } from './run-cli.js';
 import { serveInTurn } from './scripted-server.js';
 
@@ -52,6 +52,25 @@ test.each([
   ['--amount 40000000 --currency ugx --amount-unit stripe', '400000.00 UGX'],
 ])('pay %s shows %s', async (line, shown) => {
   expect((await run('pay', ...line.split(' '))).stdout).toMatch(new RegExp(`Amount +${shown} `));
+});
+
+test('a return is refunded once under any key, and one with an unknown outcome is shown', async () => {
+  const { id, providerId } = (await run('pay', '--json')).json.payment;
+  const refund = (...options) => run('refund', id, '--amount', '10', '--metadata', 'by=Ada', ...options, '--json');
+  const first = (await refund('--reference', 'return 1')).json.refund;
+  expect(first).toMatchObject({ reference: 'return 1', metadata: { by: 'Ada' } });
+  expect(await refund('--reference', 'return 1')).toMatchObject({
+    code: 1,
+    json: { error: { code: 'reference_in_use', refundId: first.id } },
+  });
+
+  service.ledger.serverErrors.push('instead');
+  const { code, json } = await refund('--reference', 'return 2', '--timeout', '0.9');
+  await eventually(async () => (await service.api.get(`/payments/${id}/refunds`)).json.data[0].status).toBe(
+    'unresolved',
+  );
+  expect((await run('inspect', json.error.idempotencyKey)).stdout).toMatch(/unresolved.*Refund reference +return 2/s);
+  expect([code, service.ledger.refundedOf(providerId)]).toEqual([3, 10]);
 });
 
 test('an order is authorized, captured and refunded, and cannot be paid again', async () => {

@@ -199,6 +199,13 @@ test('the paymentId of one response outlasts later failures, and a key with no t
   });
 });
 
+test('an unknown outcome names its refund', async () => {
+  const problem = { code: 'outcome_unknown', retryable: true, paymentId: 'pay_1', refundId: 're_1' };
+  const { url } = await serveInTurn([503, problem, { 'retry-after': '90' }]);
+  const error = await failureOf(new PaymentsClient({ url }).createRefund('pay_1'));
+  expect(error).toMatchObject({ paymentId: 'pay_1', refundId: 're_1', message: expect.stringContaining('for re_1') });
+});
+
 test('a write with any method has a key, and giving up on it is no "no"', async () => {
   const { url, requests } = await serveInTurn('cut', [401]);
   expect(await failureOf(new PaymentsClient({ url }).send('delete', '/subscriptions/1'))).toMatchObject({

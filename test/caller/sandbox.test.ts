@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { expect, onTestFinished, test } from 'vitest';
 import { ORDER } from '../support/runner.js';
 import { eventually, useService } from '../support/service.js';
+import { cli } from './run-cli.js';
 import { serve } from './scripted-server.js';
 
 const service = useService({ provider: 'sandbox' });
@@ -25,6 +26,14 @@ test.each([
   const payment = await pay(fields);
   for (const action of actions) expect(await act(payment, action)).toBe(200);
   expect(await recordOf(payment)).toMatchObject(expected);
+});
+
+test("the movements so far agree with the sandbox's ledger", async () => {
+  const { id } = await pay({ captureMethod: 'manual', currency: 'eur' });
+  await service.api.capture(id, { amount: 1500 });
+  await service.api.refund(id, { amount: 200 });
+  const { code, stdout } = await cli(['verify', '--from', '2020-01'], service.database.environment);
+  expect([code, stdout]).toEqual([0, expect.stringMatching(/EUR +here .* 13.00\nEUR +provider .* 13.00\n/)]);
 });
 
 test('an action that does not fit changes nothing', async () => {

@@ -50,7 +50,7 @@ const tooManyRequests = () => stripeError(429, { code: 'rate_limit' });
 /** Each brings about its section's situation. `next` runs the section's next command, and checks its output. */
 const SCENARIOS = {
   async 'Before you start'(next) {
-    await next(/^(ok .*\n){6}$/);
+    await next(/^(ok .*\n){5}$/);
   },
 
   async 'Identify a tenant'(next) {

@@ -1,11 +1,11 @@
 import {
   hasOwnLabel,
-  isProviderError,
   keyOfTransfer,
   kindOfTransfer,
   labelledAddress,
   type Movement,
   type ProviderMovement,
+  patiently,
   type Services,
   storedMovementsOf,
   syncFromProvider,
@@ -19,7 +19,6 @@ import { forEachAtMost } from '../../shared/for-each-at-most.js';
 import { type OnProgress, openBooks } from './movements.js';
 
 const READS_AT_ONCE = 16;
-const MOST_RETRIES = 6;
 
 export interface Difference {
   /** `otherPeriod` is no fault: both sides have the movement, and one of them dates it outside the range. */
@@ -41,6 +40,7 @@ export interface VerifyOptions {
 
 /** Compares the range's movements with the provider's ledger. It closes no period. */
 export async function verify(services: Services, range: DateRange, options: VerifyOptions): Promise<void> {
+  const { deadline } = services;
   const books = await openBooks(services, options.onProgress);
   const provider = await services.provider();
   // Both sides are read back in time together, so only what has found no match yet is in memory.
@@ -60,7 +60,7 @@ export async function verify(services: Services, range: DateRange, options: Veri
   let { toMs } = query;
   let after: string | undefined;
   do {
-    const page = await patiently(services, () => provider.listMovements({ ...query, after }, services.deadline));
+    const page = await patiently(deadline, () => provider.listMovements({ ...query, after }, deadline));
     after = page.next;
     await forEachAtMost(READS_AT_ONCE, page.movements, async (movement) => {
       if (await isOurs(services, movement)) add(movement);
@@ -78,19 +78,7 @@ export async function verify(services: Services, range: DateRange, options: Veri
     const difference = await ('id' in movement ? onlyHere(services, movement) : onlyThere(services, movement));
     options.onDifference(difference);
     if (options.repair && difference.kind === 'notRecorded') {
-      await patiently(services, () => syncFromProvider(services, kindOfTransfer(movement), movement.providerId));
-    }
-  }
-}
-
-/** A long run meets the provider's rate limit sooner or later, and should not start again because of it. */
-async function patiently<Reply>({ deadline }: Services, read: () => Promise<Reply>): Promise<Reply> {
-  for (let round = 0; ; round++) {
-    try {
-      return await read();
-    } catch (error) {
-      if (round === MOST_RETRIES || !isProviderError(error) || error.reason !== 'unavailable') throw error;
-      await deadline.sleep(250 * 2 ** round);
+      await patiently(deadline, () => syncFromProvider(services, kindOfTransfer(movement), movement.providerId));
     }
   }
 }
@@ -106,11 +94,10 @@ async function isOurs(services: Services, movement: ProviderMovement): Promise<b
   return (await table.findByProviderId(movement.paymentProviderId, deadline)) !== undefined;
 }
 
-async function onlyHere(services: Services, movement: Movement): Promise<Difference> {
-  const { provider, deadline } = services;
+async function onlyHere({ provider, deadline }: Services, movement: Movement): Promise<Difference> {
   const { providerId, currency } = movement;
   const known = { id: movement.refundId ?? movement.paymentId, providerId, here: describe(movement, currency) };
-  const object = await patiently(services, async () =>
+  const object = await patiently(deadline, async () =>
     (await provider()).get(kindOfTransfer(movement), providerId, deadline),
   );
   if (!object) return { kind: 'notAtProvider', ...known, atProvider: 'nothing' };
