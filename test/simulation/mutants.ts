@@ -5,14 +5,14 @@
 export const MUTANTS = {
   // The five traps of storing the intent first.
   'a-spare-intent-changes-the-record': {
-    breaks: 'false response',
+    breaks: 'unrecorded charge',
     seed: 1,
     edit: ['record-payment.ts', 'current.providerId !== seen.providerId', 'false'],
   },
   'a-decline-in-doubt-frees-the-reference': {
     breaks: 'order paid twice',
     seed: 1,
-    edit: ['operations/create-payment.ts', "isFirst && covers !== 'send'", "object?.status === 'failed'"],
+    edit: ['operations/create-payment.ts', "turn === 'first' && covers !== 'send'", "object?.status === 'failed'"],
   },
   'a-failure-after-processing-frees-the-reference': {
     breaks: 'false response',
@@ -111,7 +111,7 @@ export const MUTANTS = {
   'unfenced-batch': {
     breaks: 'repeated step',
     seed: 1,
-    edit: ['batch.ts', '"owner" = ? AND "revision" <= ?', '"subject" <> ? AND "attempt" <> ?'],
+    edit: ['batch.ts', '"owner" = ? AND "revision" <= ?', '"state" <> ? AND "state" <> ?'],
   },
   // An expired item is as good as deleted: the next acquire replaces it.
   'delete-on-error': {

@@ -9,11 +9,11 @@ const SHOPPER_STORIES = [[], ['pass'], ['pass'], ['fail'], ['fail', 'pass'], ['f
 export function startOutsideEvents(service, mayBreakItsWord) {
   const { world, referee, stripe } = service;
   const { scheduler, random } = world;
-  const webhookChance = random.pick([0, 0, 0.5, 1]);
+  const webhookChance = random.pick(world.isRace ? [0, 1, 1] : [0, 0, 0.5, 1]);
   const toEvent = random.pick([eventAbout, thinEventAbout]);
-  const tidyingChance = random.pick([0, 0, 0.1, 0.6]);
+  const tidyingChance = random.pick([0, 0, 0.1, 0.5]);
   const withShoppers = new Set();
-  const someTimeMs = () => random.between(1, random.pick([5 * SECOND, MINUTE, 3 * HOUR]));
+  const someTimeMs = () => world.someTimeMs(5 * SECOND, MINUTE, 3 * HOUR);
 
   /** Does the actions one after another, with some time before each. */
   function later(action, ...rest) {

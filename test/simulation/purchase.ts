@@ -43,8 +43,7 @@ export class Purchase {
   }
 
   #someTimeMs() {
-    const { random } = this.world;
-    return random.between(0, random.pick([20 * SECOND, 20 * SECOND, 30 * MINUTE, 30 * HOUR]));
+    return this.world.someTimeMs(20 * SECOND, 20 * SECOND, 30 * MINUTE, 30 * HOUR);
   }
 
   /** How many times a client sends before it gives up for good. */
@@ -60,8 +59,8 @@ export class Purchase {
   async #pay(key = this.#newKey(), isLastTry = false) {
     const { random } = this.world;
     const fields = {
-      paymentMethod: random.pick(METHODS),
-      captureMethod: random.pick(['manual', undefined, undefined]),
+      paymentMethod: random.pick(this.world.isRace ? ['pm_card_visa'] : METHODS),
+      captureMethod: random.pick(['manual', undefined]),
       customer: random.chance(0.3) ? random.pick(['cus_1', 'cus_1', 'cus_1', 'cus_unknown']) : undefined,
     };
     const request = this.newPayment(fields, key);
@@ -92,12 +91,12 @@ export class Purchase {
     const { random } = this.world;
     const later = (action, bodies = [{}]) =>
       this.#start(this.#someTimeMs(), () => this.#ask(action, id, random.pick(bodies)));
-    if (random.chance(status === 'succeeded' ? 0.05 : 0.35)) later('cancelPayment');
+    if (random.chance(status === 'succeeded' ? 0.05 : 0.25)) later('cancelPayment');
     if (status === 'requires_action' && random.chance(0.5)) this.#start(this.#someTimeMs(), () => this.#read(id));
     const captures = captureMethod === 'manual' ? random.pick([0, 1, 1, 1, 2]) : 0;
     for (let count = 0; count < captures; count++) later('capturePayment', [{}, { amount: 700 }]);
-    const refunds = random.pick(status === 'succeeded' ? [0, 1, 2, 3] : [0, 0, 1]);
-    const references = random.pick([[undefined], ['return-1'], ['return-1', 'return-1', 'return-2']]);
+    const refunds = random.pick(status === 'succeeded' ? [0, 0, 2, 3] : [0, 0, 0, 0, 1]);
+    const references = random.pick([[undefined], ['return-1'], ['return-1'], ['return-1', 'return-1', 'return-2']]);
     const bodies = references.flatMap((reference) =>
       [undefined, 300, 300, 600].map((amount) => ({ amount, reference })),
     );

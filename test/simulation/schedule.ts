@@ -19,7 +19,8 @@ export async function runSchedule(seed, { otherPayments = 0, ...options }) {
     await world.run(() => playSteps(world));
     return world.violations;
   }
-  const change = pickChange(random);
+  world.isRace = random.chance(0.35);
+  const change = world.isRace ? undefined : pickChange(random);
   const shards = change === 'lowerShards' ? 2 : 1;
   const past = change || random.chance(0.95) ? await pastOf(shards) : undefined;
   await world.run(() => playPayments(world, { change, shards, past, otherPayments }));
@@ -57,7 +58,7 @@ async function playPayments(world, { change, shards, past, otherPayments }) {
 
   const startMs = world.nowMs;
   for (let count = 0; count < otherPayments; count++) service.stripe.addIntent({}, startMs + count * 100);
-  world.healedAtMs = startMs + random.pick([2 * MINUTE, HOUR, 30 * HOUR]);
+  world.healedAtMs = startMs + (world.isRace ? 3 * MINUTE : random.pick([2 * MINUTE, HOUR, 30 * HOUR]));
   service.pageLatencyMs = random.pick([0, 350, 350, 2000]);
   service.troubleFor = randomTrouble(service);
   service.stripe.keysKeptMs = random.pick([24, 24, 24, 30]) * HOUR;
@@ -65,12 +66,12 @@ async function playPayments(world, { change, shards, past, otherPayments }) {
   scheduler.after(world.healedAtMs - startMs, () => (service.stripe.rateLimit = 25));
   if (change) planChange(service, change);
   service.stripe.confirmLimit = random.pick([2, 50, 50, 50]);
-  const hasReferences = random.chance(0.55);
+  const hasReferences = random.chance(0.6);
   // Without references, a charge on a canceled intent is no second charge, so no check has to excuse one.
-  startOutsideEvents(service, !hasReferences && random.chance(0.2));
+  startOutsideEvents(service, !hasReferences && random.chance(0.3));
   if (random.chance(0.6)) startBackgroundTasks(service);
 
-  const users = random.chance(0.6) ? ['ann', 'bob'] : ['ann'];
+  const users = !world.isRace && random.chance(0.4) ? ['ann', 'bob'] : ['ann'];
   const purchases = users.map((user) => new Purchase(service, user, 'order', hasReferences));
   await Promise.all(purchases.map((purchase) => purchase.play()));
 

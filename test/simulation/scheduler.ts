@@ -4,6 +4,7 @@ import { setImmediate as drainPromises } from 'node:timers/promises';
 export const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3600_000];
 
 const START_MS = Date.UTC(2027, 0, 1);
+const MAX_STEPS = 300_000;
 
 /** Also serves as the handle that `setTimeout` returns. */
 class Step {
@@ -58,7 +59,7 @@ export class Scheduler {
   }
 
   /** Runs `story` to its end, with time and chance under control, and returns its result. */
-  async run(story, random, maxSteps = 300_000) {
+  async run(story, random) {
     const patches = [
       [Date, 'now', () => this.nowMs + this.current.machine.skewMs],
       [Math, 'random', random.next],
@@ -73,7 +74,7 @@ export class Scheduler {
     this.after(0, () => Promise.allSettled([story()]).then(([result]) => (ending = result)));
     try {
       for (let count = 0; !ending; count++) {
-        if (count === maxSteps || this.steps.length === 0) throw new Error('The schedule does not end.');
+        if (count === MAX_STEPS || this.steps.length === 0) throw new Error('The schedule does not end.');
         if (this.#takeStep(this.steps.pop())) await drainPromises();
       }
     } finally {

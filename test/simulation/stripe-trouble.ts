@@ -4,7 +4,10 @@ import { HOUR, MINUTE, SECOND } from './scheduler.js';
 
 const LOST_SENDS = ['crashAfter', 'crashAfter', 'dropReply', 'delayReply', 'delayRequest', 'pause'];
 const SERVER_ERRORS = ['after', 'instead', 'later', 'later', 'halfway', 'delayed'];
-const BANK_ANSWERS = ['pm_card_visa', 'pm_card_visa_chargeDeclined', 'pm_card_visa_chargeDeclinedInsufficientFunds'];
+const BANK_ANSWERS = [
+  ...['pm_card_visa', 'pm_card_visa', 'pm_card_visa_chargeDeclined', 'pm_card_visa_chargeDeclinedInsufficientFunds'],
+  ...['pm_bank_processing', 'pm_bank_processing', 'pm_card_authenticationRequired'],
+];
 
 /** Gives a schedule's `troubleFor`. The calls that move money are few and matter most, so they get extra trouble. */
 export function randomTrouble({ world, referee, stripe }) {
@@ -13,15 +16,16 @@ export function randomTrouble({ world, referee, stripe }) {
   const allOrOne = (kinds) => random.pick([kinds, [random.pick(kinds)]]);
   const [lostSends, serverErrors] = [allOrOne(LOST_SENDS), allOrOne(SERVER_ERRORS)];
   const [lostSendChance, sendErrorChance] = random.pick([
-    [0, 0],
+    world.isRace ? [0.2, 0.4] : [0, 0],
     [0.5, 0],
     [0, 0.5],
     [0.4, 0.4],
-    [0.8, 0.8],
+    world.isRace ? [0, 0.6] : [0.8, 0.8],
   ]);
   // Such a bank declines a card at one confirm, and takes it at the next.
-  if (random.chance(0.3))
+  if (world.isRace || random.chance(0.2)) {
     stripe.bankAnswers = { shift: () => (world.isFaulty ? random.pick(BANK_ANSWERS) : undefined) };
+  }
 
   function errorFor({ action, key }) {
     const early = (statuses, error = { message: 'No.' }) => ({ earlyError: stripeError(random.pick(statuses), error) });
@@ -34,15 +38,16 @@ export function randomTrouble({ world, referee, stripe }) {
     }
     const when = random.pick(serverErrors);
     // Stripe may finish a 500 at any later time, but a network holds a request for minutes at most.
-    const latestMs = when === 'delayed' ? MINUTE : random.pick([MINUTE, MINUTE, HOUR, 23 * HOUR, 72 * HOUR]);
-    const finish = { finishesAfterMs: random.between(4 * SECOND, latestMs), isBackdated: random.chance(0.7) };
+    const limitsMs = when === 'delayed' ? [MINUTE] : [MINUTE, HOUR, 23 * HOUR, 72 * HOUR];
+    const finish = { finishesAfterMs: 4 * SECOND + world.someTimeMs(...limitsMs), isBackdated: random.chance(0.7) };
     return {
       serverError: { when, on: action, status: random.pick([500, 500, 424]), ...(random.chance(0.85) && finish) },
     };
   }
 
   return (call) => {
-    const isTargeted = (chance) => call.movesMoney && world.isFaulty && random.chance(chance);
+    const isTarget = world.isRace ? call.action : call.movesMoney;
+    const isTargeted = (chance) => isTarget && world.isFaulty && random.chance(chance);
     const fault = isTargeted(lostSendChance) ? random.pick(lostSends) : pickFault(world);
     const code = fault === 'dropRequest' && random.chance(0.3) ? 'ECONNREFUSED' : undefined;
     return { fault, code, ...((fault === 'serviceError' || isTargeted(sendErrorChance)) && errorFor(call)) };

@@ -2,7 +2,7 @@ import { TABLES } from '../../lib/api/contract/definition.js';
 import { running } from './edges.js';
 import { MemoryDynamoDB } from './memory-dynamodb.js';
 import { seededRandom } from './random.js';
-import { Scheduler } from './scheduler.js';
+import { Scheduler, SECOND } from './scheduler.js';
 
 export const SHAPES = { keys: TABLES.keys, payments: TABLES.payments };
 
@@ -14,6 +14,8 @@ export class World {
   faultRate = 0;
   healedAtMs = 0;
   maxSkewMs = 0;
+  /** In a race, everyone acts within the same minute or two, and every write to Stripe meets much trouble. */
+  isRace = false;
   violations = [];
 
   constructor(seed, { counts = {}, isTraced = false, onStoreCall } = {}) {
@@ -32,9 +34,15 @@ export class World {
     return this.isFaulty && this.random.chance(this.faultRate);
   }
 
-  run(story, maxSteps) {
+  /** A random delay, up to one of these limits. */
+  someTimeMs(...limitsMs) {
+    const { random, isRace } = this;
+    return random.between(1, isRace ? random.pick([5 * SECOND, 50 * SECOND, 50 * SECOND]) : random.pick(limitsMs));
+  }
+
+  run(story) {
     running.world = this;
-    return this.scheduler.run(story, this.random, maxSteps);
+    return this.scheduler.run(story, this.random);
   }
 
   count(name, amount = 1) {
