@@ -94,3 +94,23 @@ test('a put is not sent once its caller has left, and none waits for a timer or 
   await putOf('lone', 1000);
   expect(sent).toEqual(['lone']);
 });
+
+test('with maxInFlight, puts gather while the store is busy, and go when a batch ends', async () => {
+  const hold = gate();
+  const batches = [];
+  async function putMany(puts) {
+    batches.push(puts.map(({ record }) => record.id));
+    await hold.pass();
+    return puts.map(() => ({ kind: 'written' }));
+  }
+  const put = gatherPuts({ maxSize: 10, maxInFlight: 1, putMany });
+  const puts = [];
+  for (const id of 'abc') {
+    puts.push(put({ record: { id } }, Deadline.of()));
+    await new Promise(setImmediate);
+  }
+  expect(batches).toEqual([['a']]);
+  hold.open();
+  await Promise.all(puts);
+  expect(batches).toEqual([['a'], ['b', 'c']]);
+});

@@ -6,6 +6,11 @@ type PutOne = (put: Put, deadline: Deadline) => Promise<Written | Taken>;
 
 export interface Batching {
   readonly maxSize: number;
+  /**
+   * For a store with few connections, whose `putMany` never waits for a lock. Even a lone put is then a batch, and
+   * while this many batches are on their way, puts gather until one ends or a batch is full.
+   */
+  readonly maxInFlight?: number;
   readonly putOne: PutOne;
   /**
    * Makes small puts to different keys, each under its own condition, and gives their results in order. A put that
@@ -26,26 +31,31 @@ const MAX_TEXT_LENGTH = 16 * 1024;
 // Taken now, so that a test's fake timers do not stop the store.
 const { setImmediate } = timers;
 
-/** Sends the puts of one turn of the event loop together. No put waits for a timer, or for another call to end. */
-export function gatherPuts({ maxSize, putOne, putMany }: Batching): PutOne {
+/** Sends the puts of one turn of the event loop together. No put waits for a timer. */
+export function gatherPuts({ maxSize, maxInFlight, putOne, putMany }: Batching): PutOne {
+  const minSize = maxInFlight ? 1 : 2;
   let waiting = new Map<string, Waiting>();
+  let inFlight = 0;
 
-  async function send(batch: readonly Waiting[]): Promise<void> {
+  async function flush(): Promise<void> {
+    const batch = [...waiting.values()];
+    waiting = new Map();
     const live = batch.filter(({ deadline }) => !deadline.passed);
     const puts = live.map(({ put }) => put);
     const [latest] = live.map(({ deadline }) => deadline).sort((a, b) => b.remainingMs - a.remainingMs);
+    inFlight++;
     // A put that is sent twice meets its own record, so each can find out alone what became of it, or why it failed.
-    const results = latest && puts.length > 1 ? await putMany(puts, latest).catch(() => []) : [];
+    const results = latest && puts.length >= minSize ? await putMany(puts, latest).catch(() => []) : [];
+    inFlight--;
     for (const each of batch) {
       const { put, deadline, resolve } = each;
       resolve(results[live.indexOf(each)] ?? (deadline.passed ? Promise.reject(outOfTime()) : putOne(put, deadline)));
     }
+    if (maxInFlight) flushIfFree();
   }
 
-  function flush(): void {
-    const batch = [...waiting.values()];
-    waiting = new Map();
-    void send(batch);
+  function flushIfFree(): void {
+    if (waiting.size > 0 && inFlight < (maxInFlight ?? Number.POSITIVE_INFINITY)) flush();
   }
 
   return (put, deadline) => {
@@ -54,7 +64,7 @@ export function gatherPuts({ maxSize, putOne, putMany }: Batching): PutOne {
     return new Promise((resolve) => {
       waiting.set(id, { put, deadline, resolve });
       if (waiting.size === maxSize) flush();
-      else if (waiting.size === 1) setImmediate(flush);
+      else if (waiting.size === 1) setImmediate(flushIfFree);
     });
   };
 }

@@ -28,8 +28,11 @@ export const TRANSACTION_TESTS: Record<string, WriteTest> = {
     const acquired = await probe.write(running());
     const renewed = next(acquired);
     const record = next(renewed, { checkpoints: '{"a":1}' });
+    let renewal: Promise<unknown> | undefined;
     const ending = await increment(probe, samples, async () => {
-      await probe.write(renewed, ownedBy(acquired));
+      // The store may run this again.
+      renewal ??= probe.write(renewed, ownedBy(acquired));
+      await renewal;
       return { record, expected: ownedBy(renewed) };
     });
     assert.deepEqual(ending, ['written', 1]);
