@@ -1,4 +1,4 @@
-import { PaymentsClient, PaymentsError } from 'idempotent-payments/client';
+import { type KeyedOptions, PaymentsClient, PaymentsError } from 'idempotent-payments/client';
 
 const payments = new PaymentsClient({ url: process.env.PAYMENTS_URL ?? 'http://127.0.0.1:3000', token: 'my-shop' });
 
@@ -25,9 +25,9 @@ export function capture(paymentId: string, shippedCents: number, savedKey: strin
 }
 
 /** Resolves with the id of the return's one refund, however often it is called. */
-export async function refund(paymentId: string, returnId: string, cents: number) {
+export async function refund(paymentId: string, returnId: string, cents: number, options?: KeyedOptions) {
   try {
-    return (await payments.createRefund(paymentId, { reference: returnId, amount: cents })).id;
+    return (await payments.createRefund(paymentId, { reference: returnId, amount: cents }, options)).id;
   } catch (error) {
     if (error instanceof PaymentsError && error.code === 'reference_in_use') return error.refundId;
     throw error;
