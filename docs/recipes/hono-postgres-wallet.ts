@@ -23,7 +23,7 @@ const app = new Hono().post(
   '/transfers',
   jwt({ secret: JWT_SECRET, alg: 'HS256' }),
   // The handler only describes writes, so one transaction takes the key, moves the money and stores the response.
-  idempotency({ store, tenant: callerOf, writesOnly: true }),
+  idempotency({ name: 'wallet', store, tenant: callerOf, writesOnly: true }),
   async (c) => {
     const { operationId, write } = c.get('idempotency');
     const from = callerOf(c);
