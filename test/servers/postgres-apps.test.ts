@@ -8,7 +8,7 @@ import { postgresSchema, postgresStore } from '../../lib/idempotency/stores/post
 import { listen } from '../../lib/shared/listen.js';
 import { gate } from '../support/library.js';
 import { COUNTERS_TABLE, sqlIncrement, sqlSamples } from '../support/store-samples.js';
-import { openPool, startPostgres } from './support/postgres.js';
+import { openPool, startPostgres, watched } from './support/postgres.js';
 import { startProgram } from './support/program.js';
 import { counted } from './support/work.js';
 
@@ -79,6 +79,19 @@ test('a repeatable-read transaction that outlasts several renewals of its lease 
   const pool = ownPool({ options: '-c default_transaction_isolation=repeatable\\ read' });
   const work = transacting(postgresStore(pool), () => sleep(500), { leaseSeconds: 1 });
   expect([await work.send(), await work.commits()]).toEqual([1, 1]);
+});
+
+test('a transaction that freezes before its COMMIT is ended by the server, and a retry commits once', async () => {
+  const [frozen, counter] = [gate(), randomUUID()];
+  const countOnce = ({ transaction }) =>
+    transaction('count', (client) => client.query(sqlIncrement(counter)).then(() => {}));
+  const freezing = postgresStore(watched(ownPool(), (text) => text === 'COMMIT' && frozen.pass()));
+  const late = Promise.allSettled([counted(freezing, countOnce, { leaseSeconds: 1 }).send(counter)]);
+  await frozen.reached;
+  const retry = counted(postgresStore(ownPool()), countOnce);
+  await vi.waitFor(() => retry.send(counter), 30_000);
+  frozen.open();
+  expect([(await late)[0].status, await count(counter)]).toEqual(['rejected', 1]);
 });
 
 test('a COMMIT whose reply is lost counts, once', async () => {

@@ -3,7 +3,7 @@ import { Cluster, Redis } from 'ioredis';
 import pg from 'pg';
 import { createClient, createCluster } from 'redis';
 import { idempotent, withIdempotency } from '../../../lib/idempotency/index.js';
-import { postgresStore } from '../../../lib/idempotency/stores/postgres/index.js';
+import { postgresStore, type Run } from '../../../lib/idempotency/stores/postgres/index.js';
 import { encryptedStore, redisStore } from '../../../lib/idempotency/stores/redis/index.js';
 
 const sql = { text: 'DELETE FROM carts WHERE id = $1', values: [1] };
@@ -29,3 +29,12 @@ idempotent((_id: string, { write }) => write(sql), { ...keyed, store: redis });
 withIdempotency((_event, { idempotency }) => idempotency.write(action), { store: encryptedStore(redis, { keys: [] }) });
 // @ts-expect-error: so it cannot do with writes only
 withIdempotency(() => {}, { store: redis, writesOnly: true });
+
+const balanceOf = async (client: pg.PoolClient) => (await client.query<{ n: number }>('SELECT 1 AS n')).rows[0]?.n;
+idempotent((_id: string, { transaction }) => transaction('read', balanceOf), { ...keyed, store: postgres });
+const withOrm = postgresStore(new pg.Pool(), {
+  transaction: (run: Run<{ orm: 1 }>) => run({ orm: 1 }, async () => {}),
+});
+idempotent((_id: string, { transaction }) => transaction('read', ({ orm }) => orm), { ...keyed, store: withOrm });
+// @ts-expect-error: the ORM's transaction is no client of pg
+idempotent((_id: string, { transaction }) => transaction('read', balanceOf), { ...keyed, store: withOrm });

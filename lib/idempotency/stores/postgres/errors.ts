@@ -1,5 +1,5 @@
 import type { Deadline } from '../../../shared/deadline.js';
-import { PermanentStoreError } from '../../core/errors.js';
+import { isPermanent, PermanentStoreError } from '../../core/errors.js';
 
 /** An error that the server sent. `code` is its SQLSTATE. */
 interface ServerError {
@@ -28,22 +28,17 @@ function serverErrorOf(error: unknown, depth = 0): ServerError | undefined {
 
 export const isFromStandby = (error: unknown): boolean => serverErrorOf(error)?.code === '25006';
 
-/**
- * Calls again after a serialization failure or a deadlock, which leave nothing written. With `awaitsLocks`, also after a
- * lock timeout, for as long as there is time.
- */
-export async function retryingRaces<Result>(
-  deadline: Deadline,
-  call: () => Promise<Result>,
-  awaitsLocks = false,
-): Promise<Result> {
+/** A serialization failure or a deadlock. Nothing was written, and the same call may pass at once. */
+export const isLostRace = (error: unknown, round: number): boolean =>
+  round < MAX_RACES && /^(40001|40P01)$/.test(serverErrorOf(error)?.code ?? '');
+
+/** For the store's own statements. They also try again after a lock timeout, for as long as there is time. */
+export async function retrying<Result>(deadline: Deadline, call: () => Promise<Result>): Promise<Result> {
   for (let round = 0; ; round++) {
     try {
       return await call();
     } catch (error) {
-      const state = serverErrorOf(error)?.code;
-      const mayRetry = state === '55P03' ? awaitsLocks : (state === '40001' || state === '40P01') && round < MAX_RACES;
-      if (!mayRetry) throw error;
+      if (!isLostRace(error, round) && serverErrorOf(error)?.code !== '55P03') throw classified(error);
       await deadline.backOff(round);
     }
   }
@@ -59,8 +54,7 @@ function isPermanentCause(error: Error, found: ServerError | undefined): boolean
 /** The error itself if a retry may help, and otherwise a `PermanentStoreError`. `statement` names a handler's write. */
 export function classified(error: unknown, statement?: string): unknown {
   const found = serverErrorOf(error);
-  if (!(error instanceof Error) || error instanceof PermanentStoreError || !isPermanentCause(error, found))
-    return error;
+  if (!(error instanceof Error) || isPermanent(error) || !isPermanentCause(error, found)) return error;
   const remedy = (!statement && found && REMEDIES[found.code]) || '';
   const message = `PostgreSQL rejected ${statement ?? 'the call'}: ${(found ?? error).message}.${remedy}`;
   return new PermanentStoreError(message, { cause: error });

@@ -1,24 +1,24 @@
 import type { Deadline } from '../../../shared/deadline.js';
 import { PermanentStoreError } from '../../core/errors.js';
-import type { Put, Row, Taken, Written } from '../../core/store.js';
-import { STORE_CALL_LIMIT_MS } from '../../core/times.js';
+import { type Put, type Row, type Taken, WRITTEN, type Written } from '../../core/store.js';
 import { borrow, type Connection, copyOf, type Pool } from './pool.js';
-import { statementsFor, toSnapshot, valuesOf } from './statements.js';
+import { type Statements, statementsFor, toSnapshot, valuesOf } from './statements.js';
 
 /** The table as a new connection finds it, so that a handler's `search_path` or role cannot lead elsewhere. */
-export interface Location extends ReturnType<typeof statementsFor> {
+export interface Location {
   readonly table: string;
   /** As an SQL literal. */
   readonly role: string;
+  readonly statements: Statements;
 }
 
-export type Query = (text: string, values: unknown[]) => Promise<{ rows: Row[]; rowCount: number | null }>;
+export type Query = (statement: keyof Statements, values: unknown[]) => Promise<Row[]>;
 
-const MAX_CONNECTIONS = 4;
+export const MAX_CONNECTIONS = 4;
 const MAX_ROUNDS = 20;
 
 // Programs often set their own parsers.
-const AS_TEXT = { getTypeParser: () => String };
+const types = { getTypeParser: () => String };
 
 const LOCATE = `SELECT format('%s.%I', relnamespace::regnamespace, relname) AS table, quote_literal(current_user) AS role
   FROM pg_class WHERE oid = $1::regclass`;
@@ -27,68 +27,63 @@ const LOCATE = `SELECT format('%s.%I', relnamespace::regnamespace, relname) AS t
 const TUNE = `SELECT set_config('plan_cache_mode', 'force_generic_plan', false), set_config('enable_seqscan', 'off', false),
   set_config('default_transaction_isolation', 'read committed', false) WHERE pg_backend_pid() = $1`;
 
-export const queryOn =
-  (connection: Connection, nameOf?: (text: string) => string): Query =>
-  (text, values) =>
-    connection.query({ text, values, name: nameOf?.(text), types: AS_TEXT });
+export function queryOn(connection: Connection, { statements }: Location, { prepare = false } = {}): Query {
+  return async (statement, values) => {
+    const name = prepare ? `idempotency_${statement}` : undefined;
+    return (await connection.query({ text: statements[statement], values, name, types })).rows;
+  };
+}
 
 /** The connections for the store's own statements. No handler's code runs on them, so they are never held for long. */
 export class KeyTable {
   readonly pool: Pool;
   private location: Location | undefined;
   private readonly queries = new WeakMap<Connection, Query>();
-  private readonly names = new Map<string, string>();
 
   constructor(
     private readonly appPool: Pool,
     private readonly name: string,
   ) {
-    const max = Math.min(MAX_CONNECTIONS, appPool.options?.max ?? 1);
-    this.pool = copyOf(appPool, ['connect', 'acquire'], { max, connectionTimeoutMillis: STORE_CALL_LIMIT_MS });
+    this.pool = copyOf(appPool, ['connect', 'acquire'], MAX_CONNECTIONS);
   }
 
-  use<Result>(deadline: Deadline, call: (query: Query, sql: Location) => Promise<Result>): Promise<Result> {
-    return borrow(this.pool, deadline, async (connection) =>
-      call(this.queries.get(connection) ?? (await this.setUp(connection)), this.location as Location),
-    );
+  use<Result>(deadline: Deadline, call: (query: Query) => Promise<Result>): Promise<Result> {
+    return borrow(this.pool, deadline, async (it) => call(this.queries.get(it) ?? (await this.setUp(it))));
   }
 
   async locate(deadline: Deadline): Promise<Location> {
-    return this.location ?? this.use(deadline, async (_query, location) => location);
+    return this.location ?? borrow(this.pool, deadline, (connection) => this.locateOn(connection));
+  }
+
+  private async locateOn(connection: Connection): Promise<Location> {
+    const [{ table, role } = {}] = (await connection.query({ text: LOCATE, values: [this.name], types })).rows;
+    this.location ??= { table, role, statements: statementsFor(table) };
+    return this.location;
   }
 
   private async setUp(connection: Connection): Promise<Query> {
-    const unprepared = queryOn(connection);
-    if (!this.location) {
-      const [{ table, role } = {}] = (await unprepared(LOCATE, [this.name])).rows;
-      this.location = { table, role, ...statementsFor(table) };
-    }
-    const isDirect = this.pool !== this.appPool && (await unprepared(TUNE, [connection.processID])).rowCount === 1;
-    const query = isDirect ? queryOn(connection, (text) => this.nameOf(text)) : unprepared;
+    const location = this.location ?? (await this.locateOn(connection));
+    const prepare = this.pool !== this.appPool && (await connection.query(TUNE, [connection.processID])).rowCount === 1;
+    const query = queryOn(connection, location, { prepare });
     this.queries.set(connection, query);
     return query;
   }
-
-  private nameOf(text: string): string {
-    const name = this.names.get(text) ?? `idempotency_${this.names.size}`;
-    this.names.set(text, name);
-    return name;
-  }
 }
 
+type PutStatement = 'put' | 'putBeforeWrites';
+
 /** The results of one statement for `puts`, in their order. One that met a rival's commit has none. */
-export async function putMany(query: Query, text: string, puts: readonly Put[]) {
-  const { rows } = await query(text, valuesOf(puts));
-  const found = new Map(rows.map((row) => [row.id, row]));
+export async function putMany(query: Query, statement: PutStatement, puts: readonly Put[]) {
+  const rows = new Map((await query(statement, valuesOf(puts))).map((row) => [row.id, row]));
   return puts.map(({ record }): Written | Taken | undefined => {
-    const row = found.get(record.id);
-    return row && (row.snapshot === null ? { kind: 'written' } : { kind: 'taken', ...toSnapshot(row) });
+    const row = rows.get(record.id);
+    return row && (row.snapshot === null ? WRITTEN : { kind: 'taken', ...toSnapshot(row) });
   });
 }
 
-export async function putOne(query: Query, text: string, put: Put): Promise<Written | Taken> {
+export async function putOne(query: Query, statement: PutStatement, put: Put): Promise<Written | Taken> {
   for (let round = 0; round < MAX_ROUNDS; round++) {
-    const [result] = await putMany(query, text, [put]);
+    const [result] = await putMany(query, statement, [put]);
     if (result) return result;
   }
   throw new PermanentStoreError(

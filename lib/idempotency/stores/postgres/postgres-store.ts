@@ -3,11 +3,11 @@ import { gatherPuts } from '../../core/gather.js';
 import { checkOptions, FUNCTION, type Rule } from '../../core/rules.js';
 import type { Store } from '../../core/store.js';
 import { STORE_CALL_LIMIT_MS } from '../../core/times.js';
-import { classified, retryingRaces } from './errors.js';
-import { KeyTable, type Location, putMany, putOne, type Query, queryOn } from './key-table.js';
+import { retrying } from './errors.js';
+import { KeyTable, putMany, putOne, type Query, queryOn } from './key-table.js';
 import { borrow, type Connection, copyOf, type Pool, type PostgresPool } from './pool.js';
 import { CLEAN_UP_BATCH, quoted, schemaOf, TABLE_NAME, toSnapshot } from './statements.js';
-import { type Begin, runTransaction } from './transaction.js';
+import { type Begin, beginOn, runTransaction } from './transaction.js';
 import { commitIfWritten, makeWrites, type SqlWrite } from './writes.js';
 
 export interface PostgresStoreOptions<Client = Connection> {
@@ -62,54 +62,39 @@ export function postgresStore(
   const keys = new KeyTable(pool, quoted(table));
   const handlers = copyOf(pool, ['connect', 'acquire', 'release']);
 
-  const onKeys = <Result>(deadline: Deadline, call: (query: Query, sql: Location) => Promise<Result>) =>
+  const onKeys = <Result>(deadline: Deadline, call: (query: Query) => Promise<Result>) =>
     retrying(deadline, () => keys.use(deadline, call));
 
-  const get: PostgresStore['get'] = (id, deadline) =>
-    onKeys(deadline, async (query, sql) => toSnapshot((await query(sql.get, [id])).rows[0]));
+  const get: PostgresStore['get'] = async (id, deadline) =>
+    toSnapshot((await onKeys(deadline, (query) => query('get', [id])))[0]);
 
-  const putAlone = gatherPuts({
+  const putWithoutWrites = gatherPuts({
     maxSize: 100,
-    putOne: (put, deadline) => onKeys(deadline, (query, sql) => putOne(query, sql.put, put)),
-    putMany: (puts, deadline) => keys.use(deadline, (query, sql) => putMany(query, sql.put, puts)),
+    putOne: (put, deadline) => onKeys(deadline, (query) => putOne(query, 'put', put)),
+    putMany: (puts, deadline) => keys.use(deadline, (query) => putMany(query, 'put', puts)),
   });
-
-  const beginWithPg =
-    (deadline: Deadline): Begin<unknown> =>
-    (run) =>
-      borrow(handlers, deadline, async (connection) => {
-        await connection.query('BEGIN');
-        await run(connection, (sql) => connection.query(sql));
-        await connection.query('COMMIT');
-      });
 
   return {
     get,
 
     put(record, expected, writes, deadline) {
-      if (writes.length === 0) return putAlone({ record, expected }, deadline);
+      if (writes.length === 0) return putWithoutWrites({ record, expected }, deadline);
       return retrying(deadline, async () => {
-        const sql = await keys.locate(deadline);
-        return borrow(handlers, deadline, (connection) =>
-          commitIfWritten(connection, deadline, async () => {
-            const result = await putOne(queryOn(connection), sql.putBeforeWrites, { record, expected });
-            return result.kind === 'written' ? makeWrites(connection, writes) : result;
-          }),
-        );
+        const location = await keys.locate(deadline);
+        return commitIfWritten(handlers, deadline, async (connection) => {
+          const result = await putOne(queryOn(connection, location), 'putBeforeWrites', { record, expected });
+          return result.kind === 'written' ? makeWrites(connection, writes) : result;
+        });
       });
     },
 
     transact: (writes, deadline) =>
-      retrying(deadline, () =>
-        borrow(handlers, deadline, (connection) =>
-          commitIfWritten(connection, deadline, () => makeWrites(connection, writes)),
-        ),
-      ),
+      retrying(deadline, () => commitIfWritten(handlers, deadline, (connection) => makeWrites(connection, writes))),
 
     async transaction(work, deadline) {
       const oneCall = () => deadline.within(STORE_CALL_LIMIT_MS);
-      const location = await retrying(oneCall(), () => keys.locate(oneCall()));
-      const begin = options.transaction ?? beginWithPg(deadline);
+      const location = await retrying(deadline, () => keys.locate(oneCall()));
+      const begin = options.transaction ?? beginOn(handlers, deadline);
       return runTransaction({ begin, location, deadline, get: (id) => get(id, oneCall()) }, work);
     },
 
@@ -121,9 +106,11 @@ export function postgresStore(
     },
 
     async deleteExpired() {
-      for (let total = 0; ; total += CLEAN_UP_BATCH) {
-        const { rowCount } = await onKeys(Deadline.of(), (query, sql) => query(sql.deleteExpired, []));
-        if (rowCount !== CLEAN_UP_BATCH) return total + (rowCount ?? 0);
+      let total = 0;
+      for (;;) {
+        const { length } = await onKeys(Deadline.of(), (query) => query('deleteExpired', []));
+        total += length;
+        if (length < CLEAN_UP_BATCH) return total;
       }
     },
   };
@@ -131,8 +118,3 @@ export function postgresStore(
 
 // A lone client has `connect` too, and would mix the transactions of concurrent requests.
 const isPool = (pool: PostgresPool<unknown>): pool is Pool => typeof pool?.totalCount === 'number';
-
-const retrying = <Result>(deadline: Deadline, call: () => Promise<Result>): Promise<Result> =>
-  retryingRaces(deadline, call, true).catch((error: unknown) => {
-    throw classified(error);
-  });

@@ -112,5 +112,7 @@ export const statementsFor = (table: string) => ({
   deleteExpired: `
     DELETE FROM ${table} WHERE id = ANY (ARRAY(
       SELECT id FROM ${table} WHERE expires_at <= ${NOW} LIMIT ${CLEAN_UP_BATCH} FOR UPDATE SKIP LOCKED
-    ))`,
+    )) RETURNING 1`,
 });
+
+export type Statements = ReturnType<typeof statementsFor>;

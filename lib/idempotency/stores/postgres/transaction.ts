@@ -1,7 +1,10 @@
 import type { Deadline } from '../../../shared/deadline.js';
-import type { Put, Snapshot, Taken, Written } from '../../core/store.js';
-import { classified, retryingRaces } from './errors.js';
+import { PermanentStoreError } from '../../core/errors.js';
+import { type Put, type Snapshot, type Taken, WRITTEN, type Written } from '../../core/store.js';
+import { STORE_CALL_LIMIT_MS } from '../../core/times.js';
+import { classified, isLostRace } from './errors.js';
 import type { Location } from './key-table.js';
+import { borrow, type Connection, type Pool } from './pool.js';
 import { contentOf, fromNow } from './statements.js';
 
 /** Call it inside your ORM's transaction. `client` goes to the handler, and `execute` runs SQL in that transaction. */
@@ -37,50 +40,59 @@ function closing({ table, role }: Location, put: Put | undefined): string {
   END $close$`;
 }
 
-interface Parts<Client> {
-  readonly begin: Begin<Client>;
+/** A transaction of `pg`. The handler's queries take as long as they need, and the store's own are bounded. */
+export function beginOn(pool: Pool, deadline: Deadline): Begin<Connection> {
+  return (run) =>
+    borrow(pool, deadline, async (connection) => {
+      const execute = (sql: string) => deadline.within(STORE_CALL_LIMIT_MS).bound(() => connection.query(sql));
+      await execute('BEGIN');
+      await run(connection, execute);
+      await execute('COMMIT');
+    });
+}
+
+interface Parts {
+  readonly begin: Begin<unknown>;
   readonly location: Location;
   readonly deadline: Deadline;
   get(id: string): Promise<Snapshot>;
 }
 
 /** Runs `work` and makes its put in one transaction. The put comes last, so the key is locked only for the commit. */
-export async function runTransaction<Client>(
-  { begin, location, deadline, get }: Parts<Client>,
-  work: (client: Client) => Promise<Put | undefined>,
+export async function runTransaction(
+  { begin, location, deadline, get }: Parts,
+  work: (client: unknown) => Promise<Put | undefined>,
 ): Promise<Written | Taken> {
-  let failure: { readonly error: unknown } | undefined;
-  let unsaved: Put | undefined;
-
-  async function attempt(): Promise<void> {
-    failure = unsaved = undefined;
-    let isClosed = false;
-    await begin(async (client, execute) => {
-      const opened = execute(OPEN);
-      if (typeof opened?.then !== 'function') throw new TypeError('execute must return the promise of its query');
-      await opened;
-      unsaved = await work(client).catch((error: unknown) => {
-        failure = { error };
-        throw error;
+  for (let round = 0; ; round++) {
+    const reached: { stage?: 'work' | 'closing' | 'commit'; put?: Put | undefined } = {};
+    try {
+      await begin(async (client, execute) => {
+        const opened = execute(OPEN);
+        if (typeof opened?.then !== 'function') throw new TypeError('execute must return the promise of its query');
+        await opened;
+        reached.stage = 'work';
+        reached.put = await work(client);
+        reached.stage = 'closing';
+        await deadline.bound(async () => execute(closing(location, reached.put)));
+        reached.stage = 'commit';
       });
-      await deadline.bound(async () => execute(closing(location, unsaved)));
-      unsaved = undefined;
-      isClosed = true;
-    });
-    if (!isClosed) throw new TypeError('option "transaction" must await run, and let its error pass');
-  }
-
-  try {
-    await retryingRaces(deadline, attempt);
-    return { kind: 'written' };
-  } catch (error) {
-    if (failure) throw failure.error;
-    if (unsaved?.expected.kind !== 'owned') throw classified(error);
-    const { owner, maxRevision } = unsaved.expected;
-    const snapshot = await get(unsaved.record.id);
-    const { record } = snapshot;
-    if (record?.owner === owner && record.revision <= maxRevision && record.response === undefined)
+      if (reached.stage === 'commit') return WRITTEN;
+      throw new PermanentStoreError('postgresStore: option "transaction" must await run, and let its error pass.');
+    } catch (error) {
+      if (isLostRace(error, round)) {
+        await deadline.backOff(round);
+        continue;
+      }
+      if (reached.stage === 'work') throw error;
+      const snapshot = reached.stage === 'closing' && reached.put && (await get(reached.put.record.id));
+      if (snapshot && !isExpected(snapshot, reached.put)) return { kind: 'taken', ...snapshot };
       throw classified(error);
-    return { kind: 'taken', ...snapshot };
+    }
   }
 }
+
+const isExpected = ({ record }: Snapshot, put: Put | undefined): boolean =>
+  put?.expected.kind === 'owned' &&
+  record?.owner === put.expected.owner &&
+  record.revision <= put.expected.maxRevision &&
+  record.response === undefined;

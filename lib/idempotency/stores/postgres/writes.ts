@@ -3,7 +3,7 @@ import { PermanentStoreError } from '../../core/errors.js';
 import type { ConditionFailed, PutResult, WithClient, Written } from '../../core/store.js';
 import { STORE_CALL_LIMIT_MS } from '../../core/times.js';
 import { classified } from './errors.js';
-import type { Connection } from './pool.js';
+import { borrow, type Connection, type Pool } from './pool.js';
 
 /** One statement of the transaction that stores the response. If it affects no row, its condition has failed. */
 export interface SqlWrite<Client = Connection> extends WithClient<Client> {
@@ -42,17 +42,19 @@ export async function makeWrites(
 }
 
 /** Commits what `write` did if it says `written`, and rolls it back otherwise. */
-export async function commitIfWritten<Result extends PutResult>(
-  connection: Connection,
+export function commitIfWritten<Result extends PutResult>(
+  pool: Pool,
   deadline: Deadline,
-  write: () => Promise<Result>,
+  write: (connection: Connection) => Promise<Result>,
 ): Promise<Result> {
-  // A process that freezes here must not keep its key's row locked. LOCAL leaves nothing behind on a pooler.
-  const limitMs = Math.ceil(Math.max(1, Math.min(deadline.remainingMs, STORE_CALL_LIMIT_MS)));
-  await connection.query(
-    `BEGIN; SET LOCAL statement_timeout = ${limitMs}; SET LOCAL idle_in_transaction_session_timeout = ${limitMs}`,
-  );
-  const result = await write();
-  await connection.query(result.kind === 'written' ? 'COMMIT' : 'ROLLBACK');
-  return result;
+  return borrow(pool, deadline, async (connection) => {
+    // A process that freezes here must not keep its key's row locked. LOCAL leaves nothing behind on a pooler.
+    const limitMs = Math.ceil(Math.max(1, Math.min(deadline.remainingMs, STORE_CALL_LIMIT_MS)));
+    await connection.query(
+      `BEGIN; SET LOCAL statement_timeout = ${limitMs}; SET LOCAL idle_in_transaction_session_timeout = ${limitMs}`,
+    );
+    const result = await write(connection);
+    await connection.query(result.kind === 'written' ? 'COMMIT' : 'ROLLBACK');
+    return result;
+  });
 }

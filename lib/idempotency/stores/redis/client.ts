@@ -2,13 +2,8 @@ import type { Deadline } from '../../../shared/deadline.js';
 import { PermanentStoreError } from '../../core/errors.js';
 import type { Script } from './scripts.js';
 
-type IoredisEval = (script: string, keyCount: number, ...keysAndValues: string[]) => Promise<unknown>;
-type NodeRedisEval = (script: string, options: { keys: string[]; arguments: string[] }) => Promise<unknown>;
-
 /** A client of ioredis or node-redis. Described here, so that neither package's types are needed. */
-export type RedisClient =
-  | { eval: IoredisEval; evalsha: IoredisEval; defineCommand: unknown }
-  | { eval: NodeRedisEval; evalSha: NodeRedisEval; sendCommand: unknown };
+export type RedisClient = { evalsha: unknown; defineCommand: unknown } | { evalSha: unknown; sendCommand: unknown };
 
 /** Other clients have an `eval` too, but with other parameters. */
 export function isRedisClient(client: unknown): client is RedisClient {
@@ -39,7 +34,7 @@ export function throwClassified(error: unknown): never {
 const CONNECTION_WAIT_MS = 2000;
 
 /** A client that has not started, or has given up, is left to its driver, which connects or throws at once. */
-export function isConnecting(client: RedisClient): boolean {
+function isConnecting(client: RedisClient): boolean {
   const { status, isOpen, isReady } = Object(client);
   return /^(connecting|connect|reconnecting|close)$/.test(status) || (isOpen === true && isReady === false);
 }
@@ -53,22 +48,11 @@ export async function awaitConnection(client: RedisClient, deadline: Deadline): 
 }
 
 /** Sends the script's text only to a server that has not seen it, or for a user who may not use its hash. */
-export async function evaluate(
-  client: RedisClient,
-  script: Script,
-  keys: string[],
-  values: string[],
-): Promise<unknown> {
-  try {
-    return await ('evalSha' in client
-      ? client.evalSha(script.sha, { keys, arguments: values })
-      : client.evalsha(script.sha, keys.length, ...keys, ...values));
-  } catch (error) {
+export function evaluate(client: RedisClient, script: Script, keys: string[], values: string[]): Promise<unknown> {
+  const parameters = 'evalSha' in client ? [{ keys, arguments: values }] : [keys.length, ...keys, ...values];
+  const send = async (method: string, source: string) => Object(client)[method](source, ...parameters);
+  return send('evalSha' in client ? 'evalSha' : 'evalsha', script.sha).catch((error: unknown) => {
     if (!/NOSCRIPT|NOPERM/.test(String(error))) throwClassified(error);
-    return (
-      'evalSha' in client
-        ? client.eval(script.text, { keys, arguments: values })
-        : client.eval(script.text, keys.length, ...keys, ...values)
-    ).catch(throwClassified);
-  }
+    return send('eval', script.text).catch(throwClassified);
+  });
 }

@@ -6,6 +6,8 @@ import { type RedisClient, throwClassified } from './client.js';
 import { type Node, OwnConnection } from './own-connection.js';
 import { TOUCH } from './scripts.js';
 
+type Durability = 'disk' | 'replicas';
+
 interface Mark {
   readonly key: string;
   readonly record: NewRecord;
@@ -20,7 +22,10 @@ const IDLE_MS = 500;
  * Gives the function that resolves once a record that has been written can no longer be lost. One wait covers all that
  * its connection has written, so the records that arrive meanwhile go together in the next round.
  */
-export function confirmer(client: RedisClient, needsDisk: boolean): (key: string, record: NewRecord) => Promise<void> {
+export function confirmer(
+  client: RedisClient,
+  durability: Durability,
+): (key: string, record: NewRecord) => Promise<void> {
   const waiting: Mark[] = [];
   let connection: OwnConnection | undefined;
   let isBusy = false;
@@ -34,27 +39,25 @@ export function confirmer(client: RedisClient, needsDisk: boolean): (key: string
   async function confirmAll(): Promise<void> {
     isBusy = true;
     clearTimeout(idleTimer);
-    while (waiting.length > 0) {
-      const deadline = Deadline.of().within(STORE_CALL_LIMIT_MS);
-      const round = waiting.splice(0).map((mark) => ({ mark, touched: deadline.bound(() => touch(mark, deadline)) }));
-      await Promise.allSettled(round.map(({ touched }) => touched));
-      const waits = new Map<string, Promise<void>>();
-      const confirmations = round.map(({ mark, touched }) => {
-        const confirmed = touched.then(({ node, session }) => {
-          if (!waits.has(session))
-            waits.set(
-              session,
-              deadline.bound(() => wait(node, session, needsDisk)),
-            );
-          return waits.get(session);
-        });
-        mark.resolve(confirmed.catch(throwClassified));
-        return confirmed;
-      });
-      if ((await Promise.allSettled(confirmations)).some(({ status }) => status === 'rejected')) close();
-    }
+    while (waiting.length > 0) await confirmRound(waiting.splice(0), Deadline.of().within(STORE_CALL_LIMIT_MS));
     isBusy = false;
     idleTimer = setTimeout(close, IDLE_MS).unref();
+  }
+
+  async function confirmRound(marks: readonly Mark[], deadline: Deadline): Promise<void> {
+    const round = marks.map((mark) => ({ mark, touched: deadline.bound(() => touch(mark, deadline)) }));
+    await Promise.allSettled(round.map(({ touched }) => touched));
+    const waits = new Map<string, Promise<void>>();
+    const confirmations = round.map(({ mark, touched }) => {
+      const confirmed = touched.then(({ node, session }) => {
+        const waited = waits.get(session) ?? deadline.bound(() => wait(node, session, durability));
+        waits.set(session, waited);
+        return waited;
+      });
+      mark.resolve(confirmed.catch(throwClassified));
+      return confirmed;
+    });
+    if ((await Promise.allSettled(confirmations)).some(({ status }) => status === 'rejected')) close();
   }
 
   async function touch({ key, record }: Mark, deadline: Deadline) {
@@ -73,11 +76,11 @@ export function confirmer(client: RedisClient, needsDisk: boolean): (key: string
     });
 }
 
-async function wait(node: Node, session: string, needsDisk: boolean): Promise<void> {
+async function wait(node: Node, session: string, durability: Durability): Promise<void> {
   const info = String(await node.send('info'));
-  if (needsDisk) await waitForDisk(node, info);
+  if (durability === 'disk') await waitForDisk(node, info);
   // A replica that has lost its connection can still be promoted. Its primary keeps a backlog for it.
-  const needsReplica = !needsDisk || info.includes('repl_backlog_active:1');
+  const needsReplica = durability === 'replicas' || info.includes('repl_backlog_active:1');
   const online = info.match(/state=online/g)?.length ?? 0;
   if (needsReplica && online === 0) throw unconfirmed('the primary has no replica online');
   if (online > 0 && Number(await node.send('wait', String(online), WAIT_MS)) < online) {

@@ -1,9 +1,8 @@
-import type { Deadline } from '../../../shared/deadline.js';
 import { PermanentStoreError } from '../../core/errors.js';
 import { gatherPuts } from '../../core/gather.js';
 import { checkOptions, type Rule, TEXT } from '../../core/rules.js';
 import { type Put, type Snapshot, type Store, type Taken, WRITTEN, type Written } from '../../core/store.js';
-import { awaitConnection, evaluate, isConnecting, isRedisClient, type RedisClient } from './client.js';
+import { awaitConnection, evaluate, isRedisClient, type RedisClient } from './client.js';
 import { confirmer } from './durability.js';
 import { EVICTION_POLICY, GET, PUT } from './scripts.js';
 
@@ -39,10 +38,9 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
   }
   checkOptions('redisStore', options, { prefix: TEXT, durability: DURABILITY });
   const { prefix = 'idempotency:', durability = 'disk' } = options;
-  const confirm = durability === 'service' ? undefined : confirmer(client, durability === 'disk');
+  const confirm = durability === 'service' ? undefined : confirmer(client, durability);
   let isCluster = false;
-  let policyHoldsUntilMs = 0;
-  let policyCheck: Promise<void> | undefined;
+  let policy: { readonly checked: Promise<void>; readonly untilMs: number } | undefined;
 
   async function send(puts: readonly Put[]): Promise<(Written | Taken)[]> {
     const keys = puts.map(({ record }) => prefix + record.id);
@@ -62,25 +60,6 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
       }),
   });
 
-  async function checkPolicy(key: string): Promise<void> {
-    const policy = String(await evaluate(client, EVICTION_POLICY, [key], []));
-    if (policy !== 'noeviction') {
-      throw new PermanentStoreError(
-        `Redis has maxmemory-policy ${policy}, so it may drop a key, whose request would then run again. ` +
-          'Set maxmemory-policy to noeviction, or keep these keys on another server than your cache.',
-      );
-    }
-    policyHoldsUntilMs = performance.now() + POLICY_CHECK_MS;
-  }
-
-  async function beforeNewKey(key: string, deadline: Deadline): Promise<void> {
-    // A driver queues commands while it is offline. This one would be sent after its caller had left, and hold the key.
-    await awaitConnection(client, deadline);
-    if (performance.now() < policyHoldsUntilMs) return;
-    policyCheck ??= checkPolicy(key).finally(() => (policyCheck = undefined));
-    await deadline.bound(async () => policyCheck);
-  }
-
   return {
     mayLoseWrites: true,
 
@@ -88,8 +67,14 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
 
     async put(record, expected, _writes, deadline) {
       const key = prefix + record.id;
-      const isChecked = performance.now() < policyHoldsUntilMs && !isConnecting(client);
-      if (expected.kind === 'vacant' && !isChecked) await beforeNewKey(key, deadline);
+      if (expected.kind === 'vacant') {
+        // An offline driver queues commands. This one would be sent after its caller had left, and hold the key.
+        await awaitConnection(client, deadline);
+        if (!policy || policy.untilMs <= performance.now()) {
+          policy = { checked: checkEvictionPolicy(client, key), untilMs: performance.now() + POLICY_CHECK_MS };
+        }
+        await policy.checked;
+      }
       const result = await (isCluster ? putOne : putTogether)({ record, expected }, deadline);
       if (record.durable && (result.kind === 'written' || result.record?.owner === record.owner)) {
         await confirm?.(key, record);
@@ -97,6 +82,15 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
       return result;
     },
   };
+}
+
+async function checkEvictionPolicy(client: RedisClient, key: string): Promise<void> {
+  const policy = String(await evaluate(client, EVICTION_POLICY, [key], []));
+  if (policy === 'noeviction') return;
+  throw new PermanentStoreError(
+    `Redis has maxmemory-policy ${policy}, so it may drop a key, whose request would then run again. ` +
+      'Set maxmemory-policy to noeviction, or keep these keys on another server than your cache.',
+  );
 }
 
 function valuesOf({ record, expected }: Put): string[] {
