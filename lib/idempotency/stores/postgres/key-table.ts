@@ -14,7 +14,7 @@ export interface Location {
 
 export type Query = (statement: keyof Statements, values: unknown[]) => Promise<Row[]>;
 
-export const MAX_CONNECTIONS = 4;
+const MAX_CONNECTIONS = 4;
 const MAX_ROUNDS = 20;
 
 // Programs often set their own parsers.

@@ -70,6 +70,7 @@ export function postgresStore(
 
   const putWithoutWrites = gatherPuts({
     maxSize: 100,
+    maxInFlight: 2,
     putOne: (put, deadline) => onKeys(deadline, (query) => putOne(query, 'put', put)),
     putMany: (puts, deadline) => keys.use(deadline, (query) => putMany(query, 'put', puts)),
   });
