@@ -3,7 +3,6 @@
 export { faultOfDecimal } from './domain/amounts.js';
 export type { Change } from './domain/changes.js';
 export {
-  type AttributeReader,
   EVENT_DETAIL_TYPE,
   EVENT_SOURCE,
   type EventType,
@@ -27,9 +26,10 @@ export { carryOut, type Outcome, type Plan, rejected, withoutWrites } from './op
 export { readPayment } from './operations/read-payment.js';
 export { hasOwnLabel, syncFromProvider } from './operations/record.js';
 export { redactPayment } from './operations/redact-payment.js';
-export type { Attempt, Duplicate, Services } from './operations/services.js';
+export type { Duplicate, Services } from './operations/services.js';
 export { decideNotMade, listUnresolved } from './operations/unresolved.js';
 export * from './providers/provider.js';
+export { SANDBOX_EVENTS } from './providers/sandbox/sandbox-events.js';
 export { SandboxProvider } from './providers/sandbox/sandbox-provider.js';
 export { reconcile, settle } from './reconciler/reconciler.js';
 export type { Report } from './reconciler/run.js';

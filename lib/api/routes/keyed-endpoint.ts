@@ -40,7 +40,8 @@ export function keyedEndpoint<Request, Entry extends MoneyRecord>(
   const keyed = middy<KeyedEvent, HttpResponse>({ timeoutEarlyInMillis: 0 })
     .use(
       idempotency<KeyedEvent>({
-        // The table is ours alone, so a key holds whichever function or domain its retry reaches. This name keeps old keys.
+        // The table is ours alone, so a key holds whichever function or domain its retry reaches. This name keeps old
+        // keys.
         name: '(unnamed)',
         store: dynamoDBStore({ client: runtime.client, tableName: runtime.settings.keysTable }),
         ttlSeconds: runtime.settings.ttlSeconds,

@@ -38,7 +38,7 @@ export function idsOfKey({ subject = '', operationId }: Pick<OutcomeReport, 'sub
   return { paymentId, refundId: operationId && action === 'refunds' ? refundIdOf(operationId) : undefined };
 }
 
-/** Where the middleware's own error says that a key's outcome is unknown, this names what the caller can read or cancel. */
+/** Adds what the caller can read or cancel to an error of the middleware that says that the outcome is unknown. */
 export function withIdsOfKey(response: HttpResponse, report: OutcomeReport | undefined): HttpResponse {
   const body = report?.code && JSON.parse(response.body);
   return body?.outcome === 'unknown'

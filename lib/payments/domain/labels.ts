@@ -33,7 +33,7 @@ export function withLabels(
   return { ...Object.fromEntries(entries.sort(([a], [b]) => (a < b ? -1 : 1))), ...labels };
 }
 
-/** Says which operation captured. Where that may not fit, the tenant's label makes room: the intent's id finds the record too. */
+/** Says which operation captured. Where that may not fit, the tenant's label makes room. */
 export function captureLabels({ metadata, reference, isRedacted }: Payment, operationId: string): Metadata {
   const names = Object.keys(metadata).length + LABELS_PER_OBJECT.payment + (reference ? 1 : 0);
   return { [CAPTURE]: operationId, ...((isRedacted || names >= MAX_METADATA_NAMES) && { [TENANT]: '' }) };

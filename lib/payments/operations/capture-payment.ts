@@ -7,7 +7,7 @@ import { carryOut, type Outcome, type Plan, recorded, rejected, withoutWrites } 
 import { finishEnding, planPayment, refresh } from './record-payment.js';
 import { type Attempt, fetchExisting, isOldKey, type Services } from './services.js';
 
-/** Takes the money of an authorized payment. The capture labels the intent with its operation, so it belongs to one key. */
+/** Takes an authorized payment's money. It labels the intent with its operation, so the capture belongs to one key. */
 export async function capturePayment(
   services: Services,
   attempt: Attempt,

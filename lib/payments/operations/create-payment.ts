@@ -5,7 +5,7 @@ import { draftOf, type PaymentOrder, toPaymentOrder } from '../domain/order.js';
 import { declineOfRejection, type ProviderPayment, type Rejection } from '../domain/provider-objects.js';
 import type { PaymentRequest } from '../domain/requests.js';
 import type { Validated } from '../domain/validation.js';
-import { adoptOldKey, refuseUnlessSent, resendOldRequest, withOldReference } from './earlier-releases.js';
+import { adoptOldKey, findOldPayment, resendOldRequest, withOldReference } from './earlier-releases.js';
 import { type Outcome, type Plan, type Planned, recorded, rejected, tryWrites, withoutWrites } from './plan.js';
 import { finishEnding, hasTakenNothing, markEnding, planChange, planPayment, save } from './record-payment.js';
 import { type Attempt, fetchExisting, isOldKey, type Services, sendDeadlineOf } from './services.js';
@@ -41,7 +41,7 @@ export async function createPayment(
     return resume({ services, attempt, address, order }, stored);
   }
   // A release with looser validation may have begun what this one refuses.
-  const begun = stored ? await settleNow(services, stored) : await refuseUnlessSent(services, attempt, address);
+  const begun = stored ? await settleNow(services, stored) : await findOldPayment(services, attempt, address);
   return begun ? recorded(begun) : rejected(validated.rejection);
 }
 

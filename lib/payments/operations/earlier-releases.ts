@@ -14,9 +14,9 @@ import { planChange, planPayment, save } from './record-payment.js';
 import { recordRefundsOf } from './record-refund.js';
 import { type Attempt, fetchExisting, isOldKey, type Services } from './services.js';
 
-// Releases 0.1 and 0.2 created and confirmed in one call, and stored no intent before it. What they left unfinished is a
-// key, a claim on a reference or a log of sends. Each becomes an `unresolved` payment with an `oldSend`, which gets no
-// fresh intent until we know that the old request made none.
+// Releases 0.1 and 0.2 created and confirmed in one call, and stored no intent before it. What they left unfinished is
+// a key, a claim on a reference or a log of sends. Each becomes an `unresolved` payment with an `oldSend`, which gets
+// no fresh intent until we know that the old request made none.
 
 const LONGEST_SEND_MS = 2 * 60_000;
 /** By then the provider has finished a request or dropped it, as those releases assumed. */
@@ -47,7 +47,7 @@ function sendOfLog({ uncertainSends }: Item): OldSend | undefined {
   return sends[0] && { fromMs: Math.min(...sends.map((send) => send.fromMs)), toMs, credential: sends[0].credential };
 }
 
-/** The record of an old key's payment. There is none if neither the key nor the caller names its tenant and its price. */
+/** The record of an old key's payment. There is none unless the key or the caller names its tenant and its price. */
 export function adoptOldKey(services: Services, key: OldKey, knownTenant?: string, knownDraft?: PaymentDraft) {
   const first = key.checkpoints.send as FirstSend | undefined;
   const [id, tenant] = [paymentIdOf(key.operationId), knownTenant ?? first?.tenant];
@@ -127,13 +127,9 @@ const withIntent = (services: Services, payment: Payment, intent: ProviderPaymen
   save(services, changeOf(payment, { providerId: intent?.providerId ?? null, oldSend: undefined }));
 
 /** For a request that today's validation refuses: the payment that an earlier release made of it, if it did. */
-export async function refuseUnlessSent(
-  services: Services,
-  key: OldKey,
-  address: Address,
-): Promise<Payment | undefined> {
+export async function findOldPayment(services: Services, key: OldKey, address: Address): Promise<Payment | undefined> {
   const oldSend = isOldKey(key) ? sendOfKey(key) : undefined;
-  // Such a key never gets a record, so it is not sent again, however often it is retried.
+  // Today's attempts send nothing for such a key, so they do not extend the wait.
   const intent = oldSend && (await search(services, address, { ...oldSend, toMs: oldSend.fromMs + LONGEST_SEND_MS }));
   if (intent) await recordObject(services, intent);
   return intent && services.table.getPayment(address, services.deadline);

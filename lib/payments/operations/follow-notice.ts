@@ -27,7 +27,8 @@ async function followThinNotice(services: Services, notice: Notice & { kind: 'th
   const record = objectKind === 'dispute' ? undefined : await recordOf(services, providerId);
   if (record && isFinal(record) && !isSuccess) return 'unchanged';
   if (record?.kind === 'payment') return (await refresh(services, record)) === record ? 'unchanged' : 'changed';
-  // Our intents are recorded before they are confirmed. The index may trail, but then the request's key names our payment.
+  // Our intents are recorded before they are confirmed. The index may trail, but then the request's key names our
+  // payment.
   if (objectKind === 'payment' && !/^pay_[0-9a-f]{32}/.test(requestKey)) return 'foreign';
   return syncFromProvider(services, objectKind, providerId);
 }

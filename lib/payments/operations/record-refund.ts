@@ -9,7 +9,7 @@ import { fetchExisting, type Services } from './services.js';
 
 const MAX_TORN_READS = 3;
 
-/** A payment with all of its refunds. Every write of a refund also writes the payment, and so is conditional on them all. */
+/** A payment with all of its refunds. A refund's write includes the payment, and so is conditional on them all. */
 export interface Refunded {
   readonly payment: Payment;
   readonly refunds: readonly Refund[];

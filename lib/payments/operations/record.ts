@@ -41,7 +41,7 @@ function planObject(services: Services, payment: Address, object: ProviderObject
   }
 }
 
-/** An intent of ours has no record if it is a spare one, if an earlier release made it, or if the table was restored. */
+/** Our intent has no record if it is a spare one, if an earlier release made it, or if the table was restored. */
 async function planIntent(
   services: Services,
   address: Address,

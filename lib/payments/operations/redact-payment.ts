@@ -5,7 +5,7 @@ import { type Outcome, type Plan, recorded, tryWrites, withoutWrites } from './p
 import { readRefunded } from './record-refund.js';
 import type { Services } from './services.js';
 
-/** Removes the personal data of a payment and its refunds. The record is marked, so no later change copies the data again. */
+/** Removes the personal data of a payment and its refunds, and marks the record so that none is copied again. */
 export async function redactPayment(services: Services, address: Address): Promise<Plan<Outcome<Payment>>> {
   const { table } = services;
   const again = () => redactPayment(services, address);

@@ -29,7 +29,7 @@ async function recordOrMark(services: Services, current: Payment): Promise<Payme
   return (await carryOut(services, await planPayment(services, current, intent, { current, isFresh: true }))).result;
 }
 
-/** The id of the other payment that holds the reference, unless that one is abandoned and turns out to have taken nothing. */
+/** The id of the other payment that holds the reference. One that was abandoned is settled first. */
 export async function liveHolderOf(
   services: Services,
   own: Address,

@@ -24,8 +24,8 @@ export async function* listUnresolved({ table, deployment, deadline }: Services)
 }
 
 /**
- * An operator's word that the provider will never make a refund, or a payment that an earlier release sent. The provider
- * is asked once more, and what it shows wins. Gives the record as it then is.
+ * An operator's word that the provider will never make a refund, or a payment that an earlier release sent. The
+ * provider is asked once more, and what it shows wins. Gives the record as it then is.
  */
 export async function decideNotMade(services: Services, record: MoneyRecord): Promise<MoneyRecord> {
   if (record.kind === 'refund') {

@@ -33,7 +33,7 @@ export type SendResult<Made> =
       readonly covers: 'key' | 'call' | 'send';
       readonly object?: Made;
     }
-  /** `earlier` means that the provider knew the key from another send. A spent key can only ever give a failure again. */
+  /** `earlier` means that the provider knew the key from another send. A spent key can only give a failure again. */
   | {
       readonly kind: 'failed';
       readonly error: ProviderError;

@@ -38,7 +38,7 @@ export class Run {
     return this.report;
   }
 
-  /** Whether the work on one object succeeded. Rejects if the fault is not that object's, such as a 429 or an outage. */
+  /** Whether the work on one object succeeded. Rejects if the fault is not that object's, as in an outage. */
   async tryObject(id: string, work: () => Promise<Recorded>): Promise<boolean> {
     try {
       if ((await patiently(this.services.deadline, work)) === 'changed') this.report.repaired++;

@@ -7,7 +7,7 @@ import { type Cursor, getCursor, progressOf, putCursor, tableCreatedAtMs } from 
 import type { Run } from './run.js';
 
 const DAY_MS = 86400_000;
-/** Each window starts this far inside the one before, for wrong clocks and for objects that are listed a little late. */
+/** Each window starts this far inside the one before, for wrong clocks and for objects that are listed late. */
 const OVERLAP_MS = CLOCK_SKEW_MS + 60_000;
 /** The secret before a new one may have been another account's, by mistake, for at most this long. */
 const NEW_SECRET_LOOKS_BACK_MS = 30 * DAY_MS;
@@ -24,7 +24,7 @@ export async function scanAll(run: Run, kind: 'refund' | 'dispute'): Promise<voi
   await scan(run, name, kind, { fromMs, toMs: Number.POSITIVE_INFINITY });
 }
 
-/** Earlier releases charged before they recorded, and scanned the payments. This reads a day around where they stopped. */
+/** Earlier releases charged before they recorded. This reads a day around where their scan of payments stopped. */
 export async function scanOldPayments(run: Run): Promise<void> {
   const stoppedAtMs = (await progressOf(run.services.table, 'payments', run.services.deadline))?.furthestMs;
   if (!stoppedAtMs) return;

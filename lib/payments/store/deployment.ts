@@ -48,7 +48,7 @@ export class Deployment {
     this.history = undefined;
   }
 
-  /** Tells readers of further shards with this process's first payment, at no call. The reconciler makes up for a lost note. */
+  /** Tells readers of further shards, with this process's first payment. The reconciler makes up for a lost note. */
   writesToNote(): Write[] {
     if (this.hasNotedSettings || this.table.shards === 1) return [];
     this.hasNotedSettings = true;

@@ -12,6 +12,7 @@ import {
   type Kind,
   listAll,
   type ProviderPayment,
+  SANDBOX_EVENTS,
   SandboxProvider,
   syncFromProvider,
 } from '../../payments/index.js';
@@ -26,12 +27,6 @@ interface Changed {
   readonly returnUrl?: string;
 }
 
-interface Action {
-  readonly needs: string;
-  /** Gives nothing if the payment is in no state for it. */
-  run(sandbox: SandboxProvider, providerId: string, deadline: Deadline): Promise<Changed | undefined>;
-}
-
 export type ActionResult =
   | { readonly kind: 'done'; readonly status: string; readonly returnUrl: string | undefined }
   | {
@@ -42,37 +37,6 @@ export type ActionResult =
     }
   | { readonly kind: 'unknownPayment' }
   | { readonly kind: 'unknownAction'; readonly actions: readonly string[] };
-
-const finishAuthentication = (result: 'pass' | 'fail'): Action => ({
-  needs: 'a payment that is waiting for its shopper',
-  run: (sandbox, providerId, deadline) => sandbox.finishAction(providerId, result, deadline),
-});
-
-const closeDispute = (status: 'won' | 'lost'): Action => ({
-  needs: 'a payment with an open dispute',
-  async run(sandbox, paymentProviderId, deadline) {
-    const { objects } = await sandbox.list({ kind: 'dispute', paymentProviderId }, deadline);
-    const open = objects.find((dispute) => dispute.status !== 'won' && dispute.status !== 'lost');
-    return open && sandbox.closeDispute(open.providerId, status, deadline);
-  },
-});
-
-const ACTIONS = new Map<string, Action>(
-  Object.entries<Action>({
-    'pass-authentication': finishAuthentication('pass'),
-    'fail-authentication': finishAuthentication('fail'),
-    'expire-authorization': {
-      needs: 'a payment that is authorized',
-      run: (sandbox, providerId, deadline) => sandbox.expireAuthorization(providerId, deadline),
-    },
-    'open-dispute': {
-      needs: 'a payment that has succeeded',
-      run: (sandbox, providerId, deadline) => sandbox.openDispute(providerId, {}, deadline),
-    },
-    'win-dispute': closeDispute('won'),
-    'lose-dispute': closeDispute('lost'),
-  }),
-);
 
 /** Does in the sandbox what shoppers, banks and time do at a real provider. */
 export class SandboxControls {
@@ -95,10 +59,10 @@ export class SandboxControls {
 
   /** Changes the sandbox's ledger, and then our records as a webhook would. */
   async act(providerId: string, name: string): Promise<ActionResult> {
-    const action = ACTIONS.get(name);
-    if (!action) return { kind: 'unknownAction', actions: [...ACTIONS.keys()] };
+    const action = SANDBOX_EVENTS.get(name);
+    if (!action) return { kind: 'unknownAction', actions: [...SANDBOX_EVENTS.keys()] };
     const services = servicesFor(this.runtime);
-    const changed = await action.run(this.sandbox, providerId, services.deadline);
+    const changed = await action.run(this.sandbox.ledger, providerId, services.deadline);
     // A second click changes nothing, and may get its response before the first click's change is recorded.
     const object: Changed | undefined = changed ?? (await this.find(providerId));
     if (!object) return { kind: 'unknownPayment' };

@@ -4,7 +4,6 @@ import { type NextAction, refundedTotal } from '../../domain/model.js';
 import { type Confirmation, draftOf, type PaymentOrder } from '../../domain/order.js';
 import {
   type Kind,
-  type ProviderDispute,
   type ProviderObjects,
   type ProviderPayment,
   type ProviderRefund,
@@ -21,6 +20,7 @@ import {
   type RefundOrder,
   type SendResult,
 } from '../provider.js';
+import { canceled, openDispute } from './sandbox-events.js';
 import { isOfKind, paymentProviderIdOf, SandboxLedger, type SandboxPayment } from './sandbox-ledger.js';
 import {
   faultOfPrice,
@@ -42,12 +42,11 @@ const UNCONFIRMED = {
   decline: null,
   nextAction: null,
 } as const;
-const FAILED_ACTION = { code: 'payment_intent_authentication_failure', message: 'The shopper did not authenticate.' };
 
 /** A provider that moves no money. Like a real one, it keeps a ledger of its own, outside our commit. */
 export class SandboxProvider implements Provider {
   readonly credential = 'sandbox';
-  private readonly ledger: SandboxLedger;
+  readonly ledger: SandboxLedger;
 
   constructor(
     database: Database,
@@ -93,7 +92,7 @@ export class SandboxProvider implements Provider {
         intent.isUnconfirmed ? { ...intent, ...fields, status: reached(status, intent) } : undefined;
       const payment = await this.ledger.update('payment', providerId, confirm, deadline, laterStatus);
       if (!payment) return { ...rejected('This payment is not waiting for a confirm.'), covers: 'send' };
-      if (behaviour.isDisputed) await this.openDispute(providerId, {}, deadline);
+      if (behaviour.isDisputed) await openDispute(this.ledger, providerId, deadline);
       if (behaviour.delayMs) await deadline.sleep(behaviour.delayMs);
       if (behaviour.losesFirstReply) throw new Error('the charge was made and its reply lost');
       return decline
@@ -168,55 +167,6 @@ export class SandboxProvider implements Provider {
     return movementsOfObjects(this, query, deadline);
   }
 
-  // What shoppers, banks and time do at a real provider. Each gives nothing if its object is in no state for it.
-
-  finishAction(providerId: string, result: 'pass' | 'fail', deadline: Deadline): Promise<SandboxPayment | undefined> {
-    const finish = (payment: SandboxPayment): SandboxPayment | undefined => {
-      // With its client secret, a shopper can try again after failing.
-      if (payment.status !== 'requires_action' && payment.decline?.code !== FAILED_ACTION.code) return undefined;
-      const status = result === 'pass' ? reached('succeeded', payment) : 'failed';
-      return {
-        ...payment,
-        status,
-        decline: result === 'pass' ? null : FAILED_ACTION,
-        nextAction: null,
-        movedAtMs: Date.now(),
-      };
-    };
-    return this.ledger.update('payment', providerId, finish, deadline);
-  }
-
-  expireAuthorization(providerId: string, deadline: Deadline): Promise<SandboxPayment | undefined> {
-    const expire = (payment: SandboxPayment) => (payment.status === 'authorized' ? canceled(payment) : undefined);
-    return this.ledger.update('payment', providerId, expire, deadline);
-  }
-
-  async openDispute(
-    paymentProviderId: string,
-    { reason = 'fraudulent', amount }: { readonly reason?: string; readonly amount?: number },
-    deadline: Deadline,
-  ): Promise<ProviderDispute | undefined> {
-    for (;;) {
-      const entries = await this.ledger.entriesOf(paymentProviderId, deadline);
-      const payment = entries.find(isOfKind('payment'));
-      if (payment?.status !== 'succeeded') return undefined;
-      const dispute: ProviderDispute = {
-        kind: 'dispute',
-        providerId: `${paymentProviderId}.dp_${entries.length}`,
-        createdAtMs: Date.now(),
-        paymentProviderId,
-        status: 'needs_response',
-        amount: amount ?? payment.amountCaptured,
-        reason,
-      };
-      if (!(await this.ledger.append(paymentProviderId, entries.length, dispute, deadline))) return dispute;
-    }
-  }
-
-  closeDispute(providerId: string, status: 'won' | 'lost', deadline: Deadline): Promise<ProviderDispute | undefined> {
-    return this.ledger.update('dispute', providerId, (dispute) => ({ ...dispute, status }), deadline);
-  }
-
   private changeStatus(
     id: string,
     deadline: Deadline,
@@ -224,11 +174,7 @@ export class SandboxProvider implements Provider {
   ) {
     return sending(async () => {
       const changed = await this.ledger.update('payment', id, change, deadline);
-      return changed
-        ? done(changed)
-        : rejected(
-            "This payment's status does not allow that now. Read the payment, and if it is processing, wait for its result.",
-          );
+      return changed ? done(changed) : rejected("This payment's status does not allow that now.");
     });
   }
 
@@ -239,14 +185,6 @@ export class SandboxProvider implements Provider {
     return { type: 'redirect_to_url', clientSecret, redirectUrl };
   }
 }
-
-const canceled = (payment: SandboxPayment): SandboxPayment => ({
-  ...payment,
-  status: 'canceled',
-  isUnconfirmed: false,
-  decline: null,
-  nextAction: null,
-});
 
 const done = (object: ProviderPayment): SendResult<ProviderPayment> => ({ kind: 'done', object });
 

@@ -39,7 +39,7 @@ function paramsOf({ fromMs, toMs, after, paymentProviderId }: ListQuery<Kind>) {
 
 type Expand = { expand?: string[] };
 
-/** The ledger entry tells when money moved. A restricted key may not be allowed to read it, and that must stop no payment. */
+/** The ledger tells when money moved. A restricted key may not be allowed to read it, which must stop no payment. */
 const withLedger = <Reply>(path: string, read: (expand: Expand) => Promise<Reply>): Promise<Reply> =>
   read({ expand: [path] }).catch((error) => (error.statusCode === 403 ? read({}) : Promise.reject(error)));
 
