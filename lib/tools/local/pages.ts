@@ -6,7 +6,7 @@ import { formatAmount } from '../../shared/currencies.js';
 import { packagePath } from '../../shared/package-files.js';
 import { gatewayError } from './gateway.js';
 import type { LocalRoute } from './routes.js';
-import { SandboxControls } from './sandbox-controls.js';
+import { type ActionResult, SandboxControls } from './sandbox-controls.js';
 import type { Storage } from './storage.js';
 
 const text = (type: string, body: string): HttpResponse => ({
@@ -56,45 +56,45 @@ const playgroundRoutes = (controls: SandboxControls): LocalRoute[] => [
   },
 ];
 
-function sandboxRoutes(controls: SandboxControls): LocalRoute[] {
-  async function act(providerId: string, action: string, redirects: boolean): Promise<HttpResponse> {
-    const result = await controls.act(providerId, action);
-    // Whichever button was pressed, and however often, the shopper goes back with what became of the payment.
-    if (redirects && 'status' in result && result.returnUrl)
-      return backToShop(result.returnUrl, providerId, result.status);
-    switch (result.kind) {
-      case 'unknownAction':
-        return gatewayError(404, `There is no such action. The actions are ${result.actions.join(', ')}.`);
-      case 'unknownPayment':
-        return unknownPayment();
-      case 'wrongState':
-        return gatewayError(409, `${action} needs ${result.needs}.`);
-      case 'done':
-        return json(200, { status: result.status });
-    }
-  }
+const sandboxRoutes = (controls: SandboxControls): LocalRoute[] => [
+  {
+    method: 'POST',
+    path: '/sandbox/{providerId}/{action}',
+    respond: async ({ providerId = '', action = '' }) => responseTo(action, await controls.act(providerId, action)),
+  },
+  {
+    method: 'POST',
+    path: '/sandbox/authenticate/{providerId}/{button}',
+    async respond({ providerId = '', button }) {
+      const action = `${button}-authentication`;
+      const result = await controls.act(providerId, action);
+      // Whichever button was pressed, and however often, the shopper goes back with what became of the payment.
+      if ('status' in result && result.returnUrl) return backToShop(result.returnUrl, providerId, result.status);
+      return responseTo(action, result);
+    },
+  },
+  {
+    method: 'GET',
+    path: '/sandbox/authenticate/{providerId}',
+    async respond({ providerId = '' }) {
+      const payment = await controls.find(providerId);
+      if (!payment) return unknownPayment();
+      return text('text/html', bankPage(payment.providerId, formatAmount(payment.amount, payment.currency)));
+    },
+  },
+];
 
-  return [
-    {
-      method: 'POST',
-      path: '/sandbox/{providerId}/{action}',
-      respond: ({ providerId = '', action = '' }) => act(providerId, action, false),
-    },
-    {
-      method: 'POST',
-      path: '/sandbox/authenticate/{providerId}/{result}',
-      respond: ({ providerId = '', result }) => act(providerId, `${result}-authentication`, true),
-    },
-    {
-      method: 'GET',
-      path: '/sandbox/authenticate/{providerId}',
-      async respond({ providerId = '' }) {
-        const payment = await controls.find(providerId);
-        if (!payment) return unknownPayment();
-        return text('text/html', bankPage(payment.providerId, formatAmount(payment.amount, payment.currency)));
-      },
-    },
-  ];
+function responseTo(action: string, result: ActionResult): HttpResponse {
+  switch (result.kind) {
+    case 'unknownAction':
+      return gatewayError(404, `There is no such action. The actions are ${result.actions.join(', ')}.`);
+    case 'unknownPayment':
+      return unknownPayment();
+    case 'wrongState':
+      return gatewayError(409, `${action} needs ${result.needs}.`);
+    case 'done':
+      return json(200, { status: result.status });
+  }
 }
 
 function backToShop(returnUrl: string, providerId: string, status: string): HttpResponse {

@@ -2,16 +2,10 @@
 
 export type Tone = 'new' | 'replay' | 'wait' | 'rejected';
 
-/** Chosen at the first send and saved before it, so that a retry from any tab repeats that request. */
-export interface Payment {
-  readonly key: string;
-  readonly paymentMethod: string;
-  readonly startedAtMs: number;
-}
-
 export interface Order {
   readonly reference: string;
-  readonly payment?: Payment;
+  /** Chosen at the first send and saved before it, so that a retry from any tab repeats that request. */
+  readonly payment?: { readonly key: string; readonly paymentMethod: string; readonly startedAtMs: number };
 }
 
 export interface Result {

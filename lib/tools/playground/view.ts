@@ -1,14 +1,8 @@
 import { dollars, type Fault, SLOW_METHOD } from './checkout.js';
-import type { Tone } from './order.js';
+import type { Result } from './order.js';
 import type { State } from './state.js';
 
-interface Entry {
-  readonly label: string;
-  readonly headline: string;
-  readonly paymentId?: string;
-  readonly detail?: string;
-  readonly tone?: Tone;
-}
+type Entry = Partial<Result> & { readonly label: string; readonly headline: string };
 
 export const byId = (id: string): HTMLElement => document.getElementById(id) as HTMLElement;
 export const control = (name: Fault) => document.querySelector(`[name=${name}]`) as HTMLInputElement;
@@ -55,9 +49,9 @@ export function render(state: State): void {
 
 /** "0 charges" is only said on the word of a ledger that was read after the latest request. */
 function chargeCount({ charges, ledger }: State): string {
-  if (ledger === 'unreadable')
-    return charges.length > 0 ? `at least ${counted(charges.length, 'charge')}` : 'charges unknown';
-  return ledger === 'stale' && charges.length === 0 ? 'counting charges…' : counted(charges.length, 'charge');
+  if (charges.length === 0)
+    return { current: '0 charges', stale: 'counting charges…', unreadable: 'charges unknown' }[ledger];
+  return `${ledger === 'unreadable' ? 'at least ' : ''}${counted(charges.length, 'charge')}`;
 }
 
 // A screen reader announces a live region again each time that it is written.

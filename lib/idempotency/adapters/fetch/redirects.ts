@@ -16,8 +16,7 @@ function redirectOf(thrown: unknown): Response | undefined {
   // Next.js throws an error. Any other error may be an HTTP client's, about a redirect that it met.
   if (thrown instanceof Error) return redirectTo(NEXT_REDIRECT.exec(String(digest))?.groups ?? {});
   // React Router throws a response.
-  if (headers instanceof Headers)
-    return isRedirect(status) && headers.has('location') ? (thrown as Response) : undefined;
+  if (headers instanceof Headers && isRedirect(status) && headers.has('location')) return thrown as Response;
   // SvelteKit throws an object with these two.
   return redirectTo({ status, location });
 }

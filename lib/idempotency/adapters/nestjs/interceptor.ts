@@ -27,13 +27,12 @@ const resultOf = (next: CallHandler) => lastValueFrom(next.handle(), { defaultVa
 export const handlerWatch: NestInterceptor = {
   intercept(context, next) {
     const call = calls.get(context.switchToHttp().getRequest());
-    if (!call)
-      throw new TypeError('@Idempotent(): it needs an HTTP route, and IdempotencyModule.forRoot() in `imports`.');
+    if (!call) throw new TypeError('@Idempotent() needs an HTTP route, and IdempotencyModule in `imports`.');
     if (!call.result) {
       call.state = 'running';
       call.result = resultOf(next);
-      const end = (state: HandlerCall['state']) => () => Object.assign(call, { state });
-      call.result.then(end('returned'), end('threw'));
+      const become = (state: HandlerCall['state']) => () => Object.assign(call, { state });
+      call.result.then(become('returned'), become('threw'));
     }
     return from(call.result);
   },
@@ -96,8 +95,7 @@ export class IdempotencyInterceptor implements NestInterceptor, OnModuleInit {
     }
 
     isOwn = false;
-    const release = (error?: unknown) => exchange.fail(error);
-    const released = Promise.resolve(call.result).then(() => release(), release);
+    const released = Promise.resolve(call.result).then(() => exchange.fail(undefined), exchange.fail);
     // After a timeout the caller need not wait for the handler, but the key does.
     const reply = call.state === 'running' ? undefined : await released;
     if (reply) {

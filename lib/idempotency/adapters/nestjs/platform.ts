@@ -25,7 +25,7 @@ const FASTIFY = {
     const held = new HeldReply(reply, mustHold);
     // `return reply.redirect(…)` waits for the response, which waits for the handler.
     // biome-ignore lint/suspicious/noThenProperty: a reply has one already
-    reply.then = (resolve, reject) => void held.ended.then(() => resolve(), reject);
+    reply.then = (resolve, reject) => held.ended.then(() => resolve(), reject);
     return held;
   },
 };
