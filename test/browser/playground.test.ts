@@ -55,8 +55,8 @@ async function chargedAmounts() {
   const ledger = await service.database.items('idempotent-payments-sandbox');
   return ledger
     .filter(({ object }) => object?.includes(reference))
-    .map(({ object }) => JSON.parse(object).amountCaptured)
-    .filter(Boolean);
+    .map(({ object }) => JSON.parse(object))
+    .flatMap(({ status, amount }) => (status === 'succeeded' ? [amount] : []));
 }
 
 async function expectOneCharge() {

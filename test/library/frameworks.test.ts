@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { build } from 'esbuild';
 import fastify from 'fastify';
 import { expect, test } from 'vitest';
@@ -40,3 +41,13 @@ test.each(['express', 'hono', 'fetch', 'fastify'])(
     expect(eager.map(({ path }) => path)).toEqual(['lossless-json']);
   },
 );
+
+test('each adapter gives `transaction` the client of its store', () => {
+  const options = '--ignoreConfig --noEmit --strict --skipLibCheck --module nodenext --target es2024 --types node';
+  const tsc = [packagePath('node_modules/typescript/bin/tsc'), ...options.split(' ')];
+  const { status, stdout } = spawnSync(process.execPath, [
+    ...tsc,
+    packagePath('test/library/fixtures/framework-types.ts'),
+  ]);
+  expect([status, String(stdout)]).toEqual([0, '']);
+});

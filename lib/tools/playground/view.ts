@@ -49,9 +49,9 @@ export function render(state: State): void {
 
 /** "0 charges" is only said on the word of a ledger that was read after the latest request. */
 function chargeCount({ charges, ledger }: State): string {
-  if (charges.length === 0)
-    return { current: '0 charges', stale: 'counting charges…', unreadable: 'charges unknown' }[ledger];
-  return `${ledger === 'unreadable' ? 'at least ' : ''}${counted(charges.length, 'charge')}`;
+  const count = counted(charges.length, 'charge');
+  if (ledger === 'unreadable') return charges.length > 0 ? `at least ${count}` : 'charges unknown';
+  return ledger === 'stale' && charges.length === 0 ? 'counting charges…' : count;
 }
 
 // A screen reader announces a live region again each time that it is written.
