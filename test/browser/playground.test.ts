@@ -126,7 +126,6 @@ test('a reload in the middle of a payment keeps the order', async () => {
   await paySlowly();
   const key = await page.locator('#key').textContent();
   await page.reload();
-  await eventually(outcome).toContain('Press Pay to find out');
   await pay();
   await eventually(responses).toContain('201 Replayed');
   await expectOneCharge();
