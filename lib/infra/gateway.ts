@@ -12,7 +12,14 @@ import {
 import { HttpLambdaIntegration } from 'aws-cdk-lib/aws-apigatewayv2-integrations';
 import { CfnPermission, type IFunction } from 'aws-cdk-lib/aws-lambda';
 import type { Construct } from 'constructs';
-import { FUNCTION_NAMES, FUNCTIONS, type FunctionName, ROUTES, SCOPES, type ScopeId } from '../api/contract/definition.js';
+import {
+  FUNCTION_NAMES,
+  FUNCTIONS,
+  type FunctionName,
+  ROUTES,
+  SCOPES,
+  type ScopeId,
+} from '../api/contract/definition.js';
 import { authorizerOf, type Callers, callersOf } from './authorizer.js';
 import { createLogGroup } from './log-group.js';
 import type { PaymentsApiProps } from './props.js';

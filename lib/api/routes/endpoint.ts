@@ -35,11 +35,7 @@ const ACCOUNT_HEADERS = ['Stripe-Account', 'Stripe-Context'];
 const STORE_ERROR_NAMES = new Set(['DeadlineError', 'IdempotencyError']);
 
 /** Gives every request, replays and failures included, one log line and a response that is not a bare error. */
-export function endpoint(
-  runtime: Runtime,
-  name: RouteName,
-  handle: (call: Call) => Promise<HttpResponse>,
-): Endpoint {
+export function endpoint(runtime: Runtime, name: RouteName, handle: (call: Call) => Promise<HttpResponse>): Endpoint {
   return async (event, context) => {
     const startedAtMs = Date.now();
     const log = new LogLine(runtime, name, context.awsRequestId);

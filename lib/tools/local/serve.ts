@@ -83,7 +83,9 @@ async function respond(request: IncomingMessage, { config, functions, pages }: R
   if (target?.route.scope !== null && !LOCAL_HOST.test(request.headers.host ?? '')) {
     return gatewayError(403, 'Call this server as 127.0.0.1 or localhost.');
   }
-  if (target) return forward(request, { ...target, path, query }, functions[functionOf(target.route.name)], config.tenant);
+  if (target) {
+    return forward(request, { ...target, path, query }, functions[functionOf(target.route.name)], config.tenant);
+  }
   const page = findRoute(pages, request.method, path);
   return page?.route.respond(page.pathParameters, new URLSearchParams(query)) ?? gatewayError(404, 'Not Found');
 }
