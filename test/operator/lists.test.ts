@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { UpdateTableCommand } from '@aws-sdk/client-dynamodb';
-import { BatchWriteCommand } from '@aws-sdk/lib-dynamodb';
 import { beforeAll, expect, test } from 'vitest';
 import { newOperationId } from '../../lib/shared/ids.js';
 import { ORDER } from '../support/runner.js';
 import { eventually, TABLE_NAMES, useService } from '../support/service.js';
+import { putAll } from './format-1-shop.js';
 
 const service = useService();
 const REFERENCE = '注文 #7+&=';
@@ -87,12 +87,7 @@ test("a page of an order's payments by customer takes few calls, however many pa
     const id = `pay_${newOperationId(Date.now() + index + 1).replaceAll('-', '')}`;
     return JSON.parse(JSON.stringify(items).replaceAll(paymentId, id).replaceAll('cus_1', 'cus_2'));
   }).flat();
-  while (copies.length > 0) {
-    const batch = copies.splice(0, 25).map((Item) => ({ PutRequest: { Item } }));
-    await service.database.documents.send(
-      new BatchWriteCommand({ RequestItems: { [TABLE_NAMES.paymentsTable]: batch } }),
-    );
-  }
+  await putAll(service.database, TABLE_NAMES.paymentsTable, copies);
   const callsBefore = service.storeFaults.calls.length;
   expect(await idsOf('/payments', { reference: 'many', customer: 'cus_1' }, tenant)).toEqual([paymentId]);
   expect(service.storeFaults.calls.length - callsBefore).toBeLessThanOrEqual(11);

@@ -1,10 +1,9 @@
-import { PutCommand } from '@aws-sdk/lib-dynamodb';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { createRuntime, servicesFor } from '../../lib/api/index.js';
 import { carryOut, listPayments, listRefunds, migrate, redactPayment } from '../../lib/payments/index.js';
 import { ALL_TIME } from '../../lib/shared/date-range.js';
 import { useService } from '../support/service.js';
-import { PAYMENTS, restoreShop, shop } from './format-1-shop.js';
+import { PAYMENTS, putAll, restoreShop, shop } from './format-1-shop.js';
 import { eventsOf } from './stream.js';
 
 const service = useService();
@@ -17,7 +16,7 @@ const newestFirst = (entries) =>
     .map(({ id }) => id)
     .sort()
     .reverse();
-const put = (Item) => service.database.documents.send(new PutCommand({ TableName: PAYMENTS, Item }));
+const put = (...items) => putAll(service.database, PAYMENTS, items);
 
 /** A new process of a deployment that has been lowered to one shard. */
 function newProcess() {
@@ -67,7 +66,7 @@ test('until it has finished, a list is whole or says that it is not ready', asyn
 });
 
 test('after a crash it goes on from its last page', async () => {
-  for (let index = 0; index < 200; index++) await put({ pk: `filler#${index}`, sk: 'item' });
+  await put(...Array.from({ length: 200 }, (_, index) => ({ pk: `filler#${index}`, sk: 'item' })));
   const scans = () => service.storeFaults.calls.filter(({ operation }) => operation === 'Scan').length;
   service.storeFaults.inject('down', { on: 'Scan', skip: 2 });
   await expect(migrate(newProcess())).rejects.toThrow();
