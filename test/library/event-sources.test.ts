@@ -212,8 +212,9 @@ describe('in a shared table', () => {
 
   test('a renamed function that is reached at another IP address replays', async () => {
     const api = library.endpoint();
-    const first = await sendAs(api, 'orders', '10.0.0.1:8080');
-    expect(await sendAs(api, 'orders-v2', '10.0.0.2')).toEqual(replayOf(first));
+    const loadBalancer = { domainName: undefined, elb: { targetGroupArn: 'arn' } };
+    const first = await sendAs(api, 'orders', '10.0.0.1:8080', loadBalancer);
+    expect(await sendAs(api, 'orders-v2', '10.0.0.2', loadBalancer)).toEqual(replayOf(first));
   });
 });
 

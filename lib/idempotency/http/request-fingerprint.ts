@@ -2,7 +2,7 @@ import { fingerprint, format1Fingerprint, type IgnoredPaths } from '../core/fing
 import { isFormType, maxBytesOf, parseBody, unpackedBody } from './body.js';
 import { BodyTooLargeError, type HttpRequest, mediaTypeIn } from './request.js';
 
-export interface RequestFingerprint {
+interface RequestFingerprint {
   /** The digest of the request, then any marks of the service that got it, joined by dots. Part of the stored format. */
   readonly text: string;
   compareWith(storedText: string): 'sameRequest' | 'otherRequest' | 'otherService';

@@ -6,7 +6,7 @@ import { bytesIn, isProxyResponse, type ProxyResponse, type Reply, UnstorableBod
 // These describe one connection or one moment. The server that sends a replay sets its own.
 const TRANSPORT_HEADERS = new Set(['connection', 'content-length', 'date', 'keep-alive', 'transfer-encoding']);
 
-export interface Sendable {
+interface Sendable {
   readonly status: number;
   /** By name in lower case. */
   readonly headers: ReadonlyMap<string, readonly string[]>;

@@ -12,7 +12,7 @@ import {
   WAIT_AFTER_DISCONNECT_MS,
 } from '../../http/response.js';
 import { ownHeaders } from '../../http/sendable.js';
-import { applyHead, copyOfHeaders, deferDestroy, resetHead, sendReply } from './response.js';
+import { applyHead, copyOfHeaders, deferDestroy, makeCheapToExtend, resetHead, sendReply } from './response.js';
 
 type Method = 'writeHead' | 'flushHeaders' | 'write' | 'end' | 'setHeader' | 'appendHeader' | 'removeHeader';
 
@@ -37,6 +37,7 @@ export class HeldResponse {
     private readonly res: ServerResponse,
     private mustHold: () => boolean,
   ) {
+    makeCheapToExtend(res);
     this.outerHeaders = copyOfHeaders(res);
     this.end = res.end;
     this.ended = new Promise((resolve) => {

@@ -58,3 +58,10 @@ export function deferDestroy({ socket }: ServerResponse): (() => void) | undefin
     if (isDue) socket.destroy();
   };
 }
+
+/** Express changes each response's prototype, so V8 copies its layout for every new member. A deletion ends that. */
+export function makeCheapToExtend(res: ServerResponse): void {
+  const { sendDate } = res;
+  Reflect.deleteProperty(res, 'sendDate');
+  res.sendDate = sendDate;
+}
