@@ -68,6 +68,14 @@ test.each([
   expect(refunded()).toBe(100);
 });
 
+test('one that never arrived, and that Stripe cannot make twice, is sent after any time', async () => {
+  await inDoubt('delayed', 900);
+  service.pass(48 * HOUR);
+  expect((await refund(900)).status).toBe(201);
+  service.ledger.deferred.pop()();
+  expect(refunded()).toBe(900);
+});
+
 test('one that is known not to have run is sent after any time', async () => {
   service.ledger.earlyErrors.push(stripeError(429, {}));
   expect((await refund(100)).status).toBe(503);
@@ -103,6 +111,14 @@ describe('after a stored 500', () => {
     service.ledger.serverErrors.push('instead');
     service.stripeFaults.inject('loseReply', { on: isSend, times: 2 });
     expect([(await refund(900)).status, (await refund(900)).status, refunded()]).toEqual([503, 201, 900]);
+  });
+
+  test('a resend that fails frees its reference only for an amount that Stripe would refuse beside the first', async () => {
+    await inDoubt('later', 600);
+    await service.api.notify(service.ledger.setStatus((await refund(600)).json.providerId, 'failed'));
+    expect([(await refund(300, randomUUID())).status, (await refund(600, randomUUID())).status]).toEqual([409, 201]);
+    service.ledger.deferred.pop()();
+    expect(refunded()).toBe(600);
   });
 
   test('a refusal under the next key is not final', async () => {

@@ -137,7 +137,7 @@ export function paymentChange(from: Payment, seen: ProviderPayment): Change<Paym
 
 export function refundChange(from: Refund, seen: ProviderRefund): Change<Refund> {
   const { providerId, status, amount, reason, failureReason } = seen;
-  const fields = { providerId, status, amount, reason, failureReason, send: undefined, spentKeys: undefined };
+  const fields = { providerId, status, amount, reason, failureReason, send: undefined };
   return { ...changeOf<Refund>(from, fields, `refund.${status}`), seen };
 }
 

@@ -97,7 +97,7 @@ interface RecordBase extends Address {
   readonly providerId: string | null;
   readonly amountCaptured: number;
   readonly amountRefunded: number;
-  /** While it is `unresolved`: under how many of its idempotency keys the provider has stored a failure. */
+  /** How many of its idempotency keys the provider has stored a failure under, or may have forgotten. */
   readonly spentKeys?: number;
   /** When its last event was written. Records of format 1 do not say. */
   readonly updatedAtMs?: number;

@@ -71,6 +71,14 @@ const leftOf = ({ payment, refunds }: Refunded): number =>
 
 const fits = (known: Refunded, { amount = 1 }: RefundRequest): boolean => amount <= leftOf(known);
 
+/**
+ * A large refund that failed may have been a resend, whose first send the provider can still finish. It would refuse
+ * that beside another refund of the same amount, but not beside a smaller one.
+ */
+const holdsReference = (refund: Refund, againstAmount: number): boolean =>
+  isLiveRefund(refund) ||
+  (Boolean(refund.spentKeys) && 2 * refund.amount > refund.amountCaptured && againstAmount < refund.amount);
+
 /** Records the refund as `unresolved`, which takes its reference and its amount. */
 async function reserve(run: Run, known: Refunded): Promise<RefundPlan> {
   const { services, attempt, address, request, isInDoubt } = run;
@@ -80,15 +88,14 @@ async function reserve(run: Run, known: Refunded): Promise<RefundPlan> {
   if (payment.status !== 'succeeded' || !payment.providerId) return rejected(NOT_PAID);
   const unitFault = faultOfUnit(request, payment.currency);
   if (unitFault) return rejected(invalid(unitFault));
-  const holder =
-    request.reference && refunds.filter(isLiveRefund).find(({ reference }) => reference === request.reference);
+  const amount = request.amount ?? leftOf(known);
+  const holder = refunds.find((other) => other.reference === request.reference && holdsReference(other, amount));
   if (holder) return withoutWrites({ kind: 'referenceInUse', paymentId: payment.id, refundId: holder.id });
   if (!fits(known, request)) {
     const held = payment.unresolvedRefunds > 0 ? ', after the refunds that are still unresolved' : '';
     return rejected({ code: 'refund_exceeds_payment', detail: `amount: ${leftOf(known)} is left to refund${held}.` });
   }
 
-  const amount = request.amount ?? leftOf(known);
   const refund = newRefund(payment, address.id, {
     amount,
     reason: request.reason ?? null,
@@ -118,8 +125,9 @@ async function send(
 ): Promise<RefundPlan> {
   const { services, attempt, address, isInDoubt } = run;
   const { spentKeys = 0 } = own;
-  const keyGuardsAllSends = spentKeys === 0 && (!isInDoubt || Date.now() < atMs + RESEND_WINDOW_MS);
-  if (!keyGuardsAllSends && !cannotBeMadeTwice(known, amount)) throw cannotSay(own);
+  const mayBeForgotten = spentKeys === 0 && isInDoubt && Date.now() >= atMs + RESEND_WINDOW_MS;
+  if (mayBeForgotten) return resume(run, await spendKey(run, known, own));
+  if (spentKeys > 0 && !cannotBeMadeTwice(known, amount)) throw cannotSay(own);
 
   const order = { paymentProviderId, amount, reason: own.reason ?? undefined, metadata: metadataOf(run) };
   const key = spentKeys === 0 ? own.id : `${own.id}-${spentKeys + 1}`;
@@ -129,7 +137,7 @@ async function send(
       return respond(address, await planRefund(services, address, sent.object, known));
     case 'rejected': {
       const { rejection, covers } = sent;
-      const coversAllSends = keyGuardsAllSends && (covers === 'key' || (covers === 'call' && !isInDoubt));
+      const coversAllSends = spentKeys === 0 && (covers === 'key' || (covers === 'call' && !isInDoubt));
       if (!coversAllSends) return respond(address, withoutWrites(await recordRefundsOf(services, address)));
       const plan = await planNotMade(services, address, rejection.providerCode ?? rejection.code, known);
       return respond(address, plan, rejection);
@@ -137,13 +145,20 @@ async function send(
     case 'failed': {
       if (sent.ran === 'no') attempt.markNoEffect();
       if (!sent.isKeySpent) throw sent.error;
-      const { result, writes } = planRefundChanges(services, known, [changeOf(own, { spentKeys: spentKeys + 1 })]);
-      const isSaved = await tryWrites(services, writes);
+      const latest = await spendKey(run, known, own);
       // If that was an earlier attempt's failure, played back, this attempt has yet to try.
-      if (isSaved && sent.ran === 'earlier') return resume(run, result);
+      if (sent.ran === 'earlier') return resume(run, latest);
       throw sent.error;
     }
   }
+}
+
+/** Notes that the refund's present key can guard no further send. */
+async function spendKey({ services, address }: Run, known: Refunded, own: Refund): Promise<Refunded> {
+  const { result, writes } = planRefundChanges(services, known, [
+    changeOf(own, { spentKeys: (own.spentKeys ?? 0) + 1 }),
+  ]);
+  return (await tryWrites(services, writes)) ? result : rereadRefunded(services, address);
 }
 
 /** Whether the provider would refuse a second one as more than is left, even if every other refund failed. */
