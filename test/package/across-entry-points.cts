@@ -17,10 +17,10 @@ async function main() {
   const imported: unknown = Reflect.get(await import('idempotent-payments/fetch'), 'withIdempotency');
   for (const wrap of [withIdempotency, imported as typeof withIdempotency]) {
     for (const store of [storeOf(database.tableName), undefined]) {
-      const response = await wrap(handler, { tenant: 'global', store })(request('key'));
+      const response = await wrap(handler, { name: 'test', tenant: 'global', store })(request('key'));
       assert.deepEqual(await response.json(), { run: 1 });
     }
-    const broken = wrap(handler, { tenant: 'global', store: storeOf('no-such-table') });
+    const broken = wrap(handler, { name: 'test', tenant: 'global', store: storeOf('no-such-table') });
     await assert.rejects(broken(request('other')), PermanentStoreError);
   }
 
