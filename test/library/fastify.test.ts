@@ -172,3 +172,13 @@ test('a reply cannot be hijacked under a key, and can without one', async () => 
   expect((await send()).text).toContain('reply.send');
   expect((await send({ headers: { 'idempotency-key': undefined } })).text).toBe('raw');
 });
+
+test("an earlier hook's cookies go out with every response, and the handler's only once", async () => {
+  const onRequest = async (_request, reply) => void reply.header('set-cookie', ['a=1', 'b=2']);
+  const send = await start({ onRequest, handler: (_request, reply) => reply.header('set-cookie', 'c=3').send() });
+  const cookies = async () => (await send()).headers['set-cookie'];
+  expect([await cookies(), await cookies()]).toEqual([
+    ['a=1', 'b=2', 'c=3'],
+    ['a=1', 'b=2'],
+  ]);
+});

@@ -4,6 +4,7 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { build } from 'esbuild';
 import pg from 'pg';
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest';
@@ -42,7 +43,9 @@ const BACKENDS = {
   async DynamoDB() {
     const database = await startTestDatabase({ endpoint: inject('dynamoDB') });
     await database.createTable('things', { partitionKey: 'pk' });
-    return { ...database, count: dynamoDBSamples(() => database.documents).count };
+    // Not through the fault proxy, which would slow a burst down.
+    const environment = { ...database.environment, AWS_ENDPOINT_URL_DYNAMODB: inject('dynamoDB') };
+    return { ...database, environment, count: dynamoDBSamples(() => database.documents).count };
   },
   async Redis() {
     const { url, stop } = await startRedis();
@@ -110,10 +113,10 @@ describe.each(Object.keys(BACKENDS))('on %s', (STORE) => {
     const env = { ...backend.environment, STORE, LEASE_SECONDS, PROVIDER_URL: provider.url, ...crash };
     const app = await startProgram(process.execPath, [outfile], /Listening on (\S+)\n/, { env });
     const url = app.match[1];
-    // On a busy machine a store may be too slow, and a client then resends.
+    // On a busy machine a store may be too slow, and a client then resends after a pause.
     async function send(adapter, order) {
       const reply = await post(`${url}/${adapter}`, { key: order, body: { order } });
-      return reply.status === 503 ? send(adapter, order) : reply;
+      return reply.status === 503 ? sleep(1000 + Math.random() * 9000).then(() => send(adapter, order)) : reply;
     }
     return { ...app, send };
   }

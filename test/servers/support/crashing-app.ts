@@ -37,12 +37,14 @@ async function reach(point, request) {
   await new Promise(() => {});
 }
 
-const inOwnTransaction = new WeakSet();
+const pointOf = new WeakMap();
 const crashingPool = () =>
   watched(new pg.Pool({ connectionString: STORE_URL, max: 12 }), async (sql, connection) => {
-    if (sql.endsWith('-- fee')) inOwnTransaction.add(connection);
-    if (!/\bCOMMIT\b/.test(sql)) return;
-    await reach(inOwnTransaction.delete(connection) ? 'inside operation.transaction' : 'inside the commit', connection);
+    const point = sql.endsWith('-- fee') ? 'inside operation.transaction' : 'inside the commit';
+    if (sql.includes('INTO counters')) pointOf.set(connection, point);
+    if (!/\bCOMMIT\b/.test(sql) || !pointOf.has(connection)) return;
+    await reach(pointOf.get(connection), connection);
+    pointOf.delete(connection);
   });
 
 const [inner, increment] = {

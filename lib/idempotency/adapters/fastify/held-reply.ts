@@ -7,7 +7,11 @@ import { ownHeaders, toSendable } from '../../http/sendable.js';
 import { bodyOfStream } from '../fetch/web-messages.js';
 import { requestOfFastify } from './request.js';
 
-const headersOf = (reply: FastifyReply) => reply.getHeaders() as OutgoingHttpHeaders;
+/** Fastify appends to a list of cookies in place, so lists are copied. */
+function copyOfHeaders(headers: ReturnType<FastifyReply['getHeaders']>): OutgoingHttpHeaders {
+  const cookies = headers['set-cookie'];
+  return (Array.isArray(cookies) ? { ...headers, 'set-cookie': [...cookies] } : headers) as OutgoingHttpHeaders;
+}
 
 const holds = new WeakMap<FastifyReply, HeldReply>();
 
@@ -57,7 +61,7 @@ export class HeldReply {
     private readonly reply: FastifyReply,
     private readonly mustHold: () => boolean,
   ) {
-    this.outerHeaders = structuredClone(headersOf(reply));
+    this.outerHeaders = copyOfHeaders(reply.getHeaders());
     holds.set(reply, this);
     this.open();
     const onClose = () => {
@@ -142,7 +146,7 @@ export class HeldReply {
     const { reply } = this;
     for (const name of Object.keys(reply.getHeaders())) reply.removeHeader(name);
     reply.statusCode = 200;
-    return reply.headers(structuredClone(this.outerHeaders));
+    return reply.headers(copyOfHeaders(this.outerHeaders));
   }
 }
 
@@ -155,7 +159,7 @@ async function responseOf(
     for (const [name, value] of payload.headers) reply.header(name, value);
     return responseOf(reply.code(payload.status), payload.body, outerHeaders);
   }
-  const head = { statusCode: reply.statusCode, ...ownHeaders(headersOf(reply), outerHeaders) };
+  const head = { statusCode: reply.statusCode, ...ownHeaders(copyOfHeaders(reply.getHeaders()), outerHeaders) };
   if (payload instanceof Uint8Array) return { ...head, ...toBody(payload) };
   if (typeof payload !== 'object' || payload === null) return { ...head, ...toBody(Buffer.from(`${payload ?? ''}`)) };
   try {
