@@ -8,7 +8,7 @@ import { bodyOfStream } from '../fetch/web-messages.js';
 import { requestOfFastify } from './request.js';
 
 /** Fastify appends to a list of cookies in place, so lists are copied. */
-function copyOfHeaders(headers: ReturnType<FastifyReply['getHeaders']>): OutgoingHttpHeaders {
+function copyOfHeaders(headers: Record<string, unknown>): OutgoingHttpHeaders {
   const cookies = headers['set-cookie'];
   return (Array.isArray(cookies) ? { ...headers, 'set-cookie': [...cookies] } : headers) as OutgoingHttpHeaders;
 }
