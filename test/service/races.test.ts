@@ -55,3 +55,19 @@ test('a key that only met a reference in use has no unknown outcome, and leaves 
   expect((await service.api.pay(key, { ...order, amount: 2000 })).json).not.toHaveProperty('outcome');
   expect((await service.api.get(`/payments?reference=${order.reference}`)).json.data).toHaveLength(1);
 });
+
+test.each([
+  ['refund', 'automatic', 'succeeded'],
+  ['capture', 'manual', 'requires_capture'],
+])('a paused %s moves no money after its retry has stored a 400', async (action, captureMethod, laterStatus) => {
+  const order = { ...ORDER, captureMethod, paymentMethod: 'pm_bank_processing' };
+  const [{ json: payment }, key] = [await service.api.pay(undefined, order), randomUUID()];
+  const read = service.stripeFaults.inject('hold');
+  const paused = service.api[action](payment.id, {}, key);
+  await read.hit;
+  await service.endLeases();
+  expect((await service.api[action](payment.id, {}, key)).status).toBe(400);
+  const intent = service.ledger.setStatus(payment.providerId, laterStatus);
+  read.release();
+  expect([(await paused).status, intent.status, service.ledger.refundedOf(intent.id)]).toEqual([409, laterStatus, 0]);
+});

@@ -5,7 +5,7 @@ import { invalid } from '../domain/provider-objects.js';
 import type { CaptureRequest } from '../domain/requests.js';
 import { carryOut, type Outcome, type Plan, recorded, rejected, withoutWrites } from './plan.js';
 import { finishEnding, planPayment, refresh } from './record-payment.js';
-import { type Attempt, fetchExisting, isOldKey, type Services } from './services.js';
+import { type Attempt, checkStillOwner, fetchExisting, isOldKey, type Services } from './services.js';
 
 /** Takes an authorized payment's money. It labels the intent with its operation, so the capture belongs to one key. */
 export async function capturePayment(
@@ -24,6 +24,7 @@ export async function capturePayment(
   const payment = await upToDate(services, stored);
   if (payment.status !== 'authorized' || !payment.providerId) return outcomeOf(services, payment, attempt, amount);
 
+  await checkStillOwner(attempt);
   const capture = { amount, metadata: captureLabels(payment, attempt.operationId) };
   // An intent is captured only once anyway, and a 500 that the provider has stored must block no retry.
   const key = `${payment.id}-${attempt.operationId}-${attempt.attempt}`;

@@ -18,7 +18,7 @@ import {
   refundIn,
   rereadRefunded,
 } from './record-refund.js';
-import { type Attempt, isOldKey, type Services, sendDeadlineOf } from './services.js';
+import { type Attempt, checkStillOwner, isOldKey, type Services, sendDeadlineOf } from './services.js';
 
 // A refund has no second phase. So it is recorded before it is sent, and is sent again only where that cannot make two.
 
@@ -108,6 +108,7 @@ async function reserve(run: Run, known: Refunded): Promise<RefundPlan> {
       amount: payment.unresolvedRefunds > 0 ? amount : request.amount,
     },
   });
+  await checkStillOwner(attempt);
   const { result, writes } = planRefundChanges(services, known, [changeOf(refund, {})]);
   if (await tryWrites(services, writes)) return resume(run, result);
   await services.deadline.backOff(refunds.length);

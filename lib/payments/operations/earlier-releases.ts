@@ -24,7 +24,7 @@ const FINISHED_AFTER_MS = 86400_000 + 2 * CLOCK_SKEW_MS;
 /** On a busier account, an operator decides. */
 const MAX_INTENTS_READ = 3000;
 
-type OldKey = Omit<Attempt, 'markNoEffect'>;
+type OldKey = Omit<Attempt, 'checkpoint' | 'markNoEffect'>;
 /** What format 2 saved with a key or a claim. Without `credential`, the first attempt sent nothing. */
 type FirstSend = { readonly tenant: string; readonly draft?: PaymentDraft; readonly credential?: string };
 

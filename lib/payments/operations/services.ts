@@ -32,8 +32,15 @@ export interface Attempt {
   readonly mayHaveRun: boolean;
   readonly format: number;
   readonly checkpoints: Readonly<Record<string, unknown>>;
+  checkpoint(name: string, value: unknown): Promise<void>;
   markNoEffect(): void;
 }
+
+/**
+ * Rejects if a later attempt has taken the key over. Call it between reading a state and moving money because of it:
+ * that attempt may have read an earlier state, and stored a final "no".
+ */
+export const checkStillOwner = (attempt: Attempt): Promise<void> => attempt.checkpoint('isSending', true);
 
 /** Whether an earlier release began the key's operation. */
 export const isOldKey = ({ format }: Pick<Attempt, 'format'>): boolean => format < 3;
