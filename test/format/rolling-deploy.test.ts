@@ -30,7 +30,8 @@ describe.each([1, 2])("while functions of format %i and today's serve in turn", 
   }
 
   test.for(CASES)('a payment that the %s code began, with %s, is charged once', async ([first, , fail]) => {
-    const [order, key] = [newOrder(service, format > 1 && { reference: randomUUID() }), randomUUID()];
+    const takesReference = format > 1 || first === 'new';
+    const [order, key] = [newOrder(service, takesReference && { reference: randomUUID() }), randomUUID()];
     const send = (api) => api.pay(key, order.body, { check() {} });
     const { last, finals } = await takeTurns(first, fail, send, order.intents);
     expect([last.status, order.charges().length]).toEqual([201, 1]);
@@ -50,17 +51,6 @@ describe.each([1, 2])("while functions of format %i and today's serve in turn", 
     expect((await service.api.get(`/payments/${id}`)).json.amountRefunded).toBe(600);
   });
 
-  test.runIf(format > 1).for(CASES)(
-    'an order that the %s code began, with %s, is paid once',
-    async ([first, , fail]) => {
-      const order = newOrder(service, { reference: randomUUID() });
-      await takeTurns(first, fail, (api) => api.pay(randomUUID(), order.body), order.intents);
-      service.pass(25 * HOUR);
-      await resend(service, () => service.api.pay(randomUUID(), order.body));
-      expect(order.charges()).toHaveLength(1);
-    },
-  );
-
   test('an old webhook for an intent that has no record yet does not end its payment', async () => {
     const [order, old] = [newOrder(service), await deployRelease(service, format)];
     const created = service.stripeFaults.inject('holdReply', { on: 'POST /v1/payment_intents' });
@@ -69,6 +59,17 @@ describe.each([1, 2])("while functions of format %i and today's serve in turn", 
     await old.notify(order.intents()[0]);
     created.release();
     expect([(await response).json.status, order.charges().length]).toEqual(['succeeded', 1]);
+  });
+
+  // Format 1 has no references.
+  if (format === 1) return;
+
+  test.for(CASES)('an order that the %s code began, with %s, is paid once', async ([first, , fail]) => {
+    const order = newOrder(service, { reference: randomUUID() });
+    await takeTurns(first, fail, (api) => api.pay(randomUUID(), order.body), order.intents);
+    service.pass(25 * HOUR);
+    await resend(service, () => service.api.pay(randomUUID(), order.body));
+    expect(order.charges()).toHaveLength(1);
   });
 });
 

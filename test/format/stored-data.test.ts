@@ -84,16 +84,6 @@ describe.each([
     expect(service.api.logs().filter(({ error }) => error)).toEqual([]);
   });
 
-  test.runIf(format > 1)('holds the reference of each live payment, and of no other', async () => {
-    for (const { id, status, reference } of before.map(({ payment }) => payment)) {
-      const { data } = (await service.api.get(`/payments?reference=${reference}`)).json;
-      expect(data.map((payment) => payment.id)).toEqual([id]);
-      const { json } = await service.api.pay(randomUUID(), newOrder(service, { reference }).body);
-      const isOver = status === 'failed' || status === 'canceled';
-      expect(json).toMatchObject(isOver ? { status: 'succeeded' } : { code: 'reference_in_use', paymentId: id });
-    }
-  });
-
   test('goes on changing', async () => {
     const { api, ledger } = service;
     expect((await api.refund(shop.paid.id)).json).toMatchObject({ status: 'succeeded', amount: 850 });
@@ -106,6 +96,19 @@ describe.each([
         status: 'succeeded',
         amountCaptured: 1000,
       });
+    }
+  });
+
+  // Format 1 has no references.
+  if (format === 1) return;
+
+  test('holds the reference of each live payment, and of no other', async () => {
+    for (const { id, status, reference } of before.map(({ payment }) => payment)) {
+      const { data } = (await service.api.get(`/payments?reference=${reference}`)).json;
+      expect(data.map((payment) => payment.id)).toEqual([id]);
+      const { json } = await service.api.pay(randomUUID(), newOrder(service, { reference }).body);
+      const isOver = status === 'failed' || status === 'canceled';
+      expect(json).toMatchObject(isOver ? { status: 'succeeded' } : { code: 'reference_in_use', paymentId: id });
     }
   });
 });

@@ -51,7 +51,9 @@ describe.each([1, 2])('a key that format %i left unfinished', (format) => {
     expect(refunds).toMatchObject([{ amount: 300, status: isUnknown ? 'unresolved' : 'succeeded' }]);
   });
 
-  describe.runIf(format > 1)('with what format 2 added', () => {
+  if (format === 1) return;
+
+  describe('with what format 2 added', () => {
     test.for(CASES)('a capture after %s and %s takes its amount', async ([, , failure]) => {
       const [order, key] = [newOrder(service, { captureMethod: 'manual' }), randomUUID()];
       const old = await deployRelease(service, format);

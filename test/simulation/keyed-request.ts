@@ -102,8 +102,8 @@ export class KeyedRequest {
   }
 
   pauseMs(sends) {
-    const { random, nowMs, isRace, isFaulty } = this.world;
-    if (isRace && isFaulty) return this.world.someTimeMs();
+    const { random, nowMs, race, isFaulty } = this.world;
+    if (race && isFaulty) return this.world.someTimeMs();
     const untilForgottenMs = this.createdAtMs + 24 * HOUR - nowMs;
     // At the very moment when Stripe forgets the key, around that time, or well after it.
     if (untilForgottenMs > 0 && random.chance(0.06)) return untilForgottenMs + random.between(0, 3 * MINUTE);

@@ -11,12 +11,12 @@ export const MUTANTS = {
   },
   'a-decline-in-doubt-frees-the-reference': {
     breaks: 'order paid twice',
-    seed: 1,
+    seed: 397,
     edit: ['operations/create-payment.ts', "turn === 'first' && covers !== 'send'", "object?.status === 'failed'"],
   },
   'a-failure-after-processing-frees-the-reference': {
-    breaks: 'false response',
-    seed: 1,
+    breaks: 'false record',
+    seed: 398,
     edit: ['record-payment.ts', "latest.status === 'failed' && isLive(current)", 'false'],
   },
   'the-cancel-loses-the-decline': {
@@ -88,13 +88,22 @@ export const MUTANTS = {
     seed: 324,
     edit: ['operations/create-refund.ts', '!cannotBeMadeTwice(known, amount)', 'false'],
   },
-  'an-unresolved-refund-holds-nothing': {
+  'an-unresolved-refund-holds-no-reference': {
     breaks: 'return refunded twice',
     seed: 1,
     edit: [
       'operations/create-refund.ts',
-      'refunds.filter(isLiveRefund)',
-      'refunds.filter((r) => r.providerId && isLiveRefund(r))',
+      'refunds.filter(isLiveRefund).find(',
+      'refunds.filter((one) => one.providerId && isLiveRefund(one)).find(',
+    ],
+  },
+  'an-unresolved-refund-holds-no-amount': {
+    breaks: 'reserved amount',
+    seed: 1,
+    edit: [
+      'operations/create-refund.ts',
+      'refunds.filter(isLiveRefund).reduce(',
+      'refunds.filter((one) => one.providerId && isLiveRefund(one)).reduce(',
     ],
   },
 
@@ -110,7 +119,7 @@ export const MUTANTS = {
   },
   'unfenced-batch': {
     breaks: 'repeated step',
-    seed: 1,
+    seed: 596,
     edit: ['batch.ts', '"owner" = ? AND "revision" <= ?', '"state" <> ? AND "state" <> ?'],
   },
   // An expired item is as good as deleted: the next acquire replaces it.

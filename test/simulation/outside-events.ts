@@ -9,7 +9,7 @@ const SHOPPER_STORIES = [[], ['pass'], ['pass'], ['fail'], ['fail', 'pass'], ['f
 export function startOutsideEvents(service, mayBreakItsWord) {
   const { world, referee, stripe } = service;
   const { scheduler, random } = world;
-  const webhookChance = random.pick(world.isRace ? [0, 1, 1] : [0, 0, 0.5, 1]);
+  const webhookChance = random.pick(world.race ? [0, 1, 1] : [0, 0, 0.5, 1]);
   const toEvent = random.pick([eventAbout, thinEventAbout]);
   const tidyingChance = random.pick([0, 0, 0.1, 0.5]);
   const withShoppers = new Set();

@@ -32,10 +32,32 @@ export class Purchase {
   async play() {
     const { random } = this.world;
     this.givingUpChance = random.pick([0.1, 0.1, 0.8]);
-    const payments = this.reference ? random.pick([2, 2, 3]) : 1;
+    const payments = this.reference && !this.#isAboutRefunds ? random.pick([2, 2, 3]) : 1;
     this.#start(random.between(0, 20 * SECOND), () => this.#pay());
     for (let count = 1; count < payments; count++) this.#start(this.#someTimeMs(), () => this.#pay());
     while (this.#followUps.length > 0) await Promise.all(this.#followUps.splice(0));
+  }
+
+  /** A payment gets a 503 and is left. Its caller comes back just when another key, or the reconciler, gives up on it. */
+  async playLateReturn() {
+    const { world, service } = this;
+    const { scheduler, random } = world;
+    const { troubleFor } = service;
+    const fields = { paymentMethod: 'pm_card_visa', captureMethod: 'manual' };
+    const first = this.newPayment(fields, this.#newKey());
+    const serverError = { when: 'later', finishesAfterMs: 15 * MINUTE + this.#someTimeMs() };
+    service.troubleFor = ({ action }) => (action === 'confirm' ? { serverError } : {});
+    await first.send();
+    service.troubleFor = troubleFor;
+    world.healedAtMs += 15 * MINUTE;
+    await scheduler.sleep(15 * MINUTE + 5 * SECOND);
+    const giveUp = () => (this.reference ? this.newPayment(fields).sendUntilFinal() : service.settle());
+    const actions = [giveUp, () => first.sendUntilFinal()];
+    await Promise.all(actions.map((action) => scheduler.sleep(random.between(0, 5 * SECOND)).then(action)));
+  }
+
+  get #isAboutRefunds() {
+    return this.world.race?.includes('refund');
   }
 
   #start(delayMs, action) {
@@ -59,7 +81,7 @@ export class Purchase {
   async #pay(key = this.#newKey(), isLastTry = false) {
     const { random } = this.world;
     const fields = {
-      paymentMethod: random.pick(this.world.isRace ? ['pm_card_visa'] : METHODS),
+      paymentMethod: random.pick(this.world.race ? ['pm_card_visa'] : METHODS),
       captureMethod: random.pick(['manual', undefined]),
       customer: random.chance(0.3) ? random.pick(['cus_1', 'cus_1', 'cus_1', 'cus_unknown']) : undefined,
     };
@@ -93,9 +115,10 @@ export class Purchase {
       this.#start(this.#someTimeMs(), () => this.#ask(action, id, random.pick(bodies)));
     if (random.chance(status === 'succeeded' ? 0.05 : 0.25)) later('cancelPayment');
     if (status === 'requires_action' && random.chance(0.5)) this.#start(this.#someTimeMs(), () => this.#read(id));
-    const captures = captureMethod === 'manual' ? random.pick([0, 1, 1, 1, 2]) : 0;
+    const captures = captureMethod === 'manual' ? random.pick([0, 1, 1, 2]) : 0;
     for (let count = 0; count < captures; count++) later('capturePayment', [{}, { amount: 700 }]);
-    const refunds = random.pick(status === 'succeeded' ? [0, 0, 2, 3] : [0, 0, 0, 0, 1]);
+    const usualRefunds = status === 'succeeded' ? [0, 0, 1, 2] : [0, 0, 0, 0, 1];
+    const refunds = this.#isAboutRefunds ? 3 : random.pick(usualRefunds);
     const references = random.pick([[undefined], ['return-1'], ['return-1'], ['return-1', 'return-1', 'return-2']]);
     const bodies = references.flatMap((reference) =>
       [undefined, 300, 300, 600].map((amount) => ({ amount, reference })),

@@ -8,6 +8,13 @@ import { playSteps } from './steps.js';
 import { randomTrouble } from './stripe-trouble.js';
 import { World } from './world.js';
 
+const RACES = [
+  ['create', 'confirm', 'cancel'],
+  ['confirm', 'cancel'],
+  ['capture', 'refund'],
+];
+const LATE_RETURN = ['cancel'];
+
 /** Runs the schedule of one seed, and returns the promises that it broke. */
 export async function runSchedule(seed, { otherPayments = 0, ...options }) {
   const world = new World(seed, options);
@@ -19,8 +26,8 @@ export async function runSchedule(seed, { otherPayments = 0, ...options }) {
     await world.run(() => playSteps(world));
     return world.violations;
   }
-  world.isRace = random.chance(0.35);
-  const change = world.isRace ? undefined : pickChange(random);
+  if (random.chance(0.45)) world.race = random.chance(0.1) ? LATE_RETURN : random.pick(RACES);
+  const change = world.race ? undefined : pickChange(random);
   const shards = change === 'lowerShards' ? 2 : 1;
   const past = change || random.chance(0.95) ? await pastOf(shards) : undefined;
   await world.run(() => playPayments(world, { change, shards, past, otherPayments }));
@@ -58,7 +65,7 @@ async function playPayments(world, { change, shards, past, otherPayments }) {
 
   const startMs = world.nowMs;
   for (let count = 0; count < otherPayments; count++) service.stripe.addIntent({}, startMs + count * 100);
-  world.healedAtMs = startMs + (world.isRace ? 3 * MINUTE : random.pick([2 * MINUTE, HOUR, 30 * HOUR]));
+  world.healedAtMs = startMs + (world.race ? 3 * MINUTE : random.pick([2 * MINUTE, HOUR, 30 * HOUR]));
   service.pageLatencyMs = random.pick([0, 350, 350, 2000]);
   service.troubleFor = randomTrouble(service);
   service.stripe.keysKeptMs = random.pick([24, 24, 24, 30]) * HOUR;
@@ -71,9 +78,11 @@ async function playPayments(world, { change, shards, past, otherPayments }) {
   startOutsideEvents(service, !hasReferences && random.chance(0.3));
   if (random.chance(0.6)) startBackgroundTasks(service);
 
-  const users = !world.isRace && random.chance(0.4) ? ['ann', 'bob'] : ['ann'];
+  const users = !world.race && random.chance(0.4) ? ['ann', 'bob'] : ['ann'];
   const purchases = users.map((user) => new Purchase(service, user, 'order', hasReferences));
-  await Promise.all(purchases.map((purchase) => purchase.play()));
+  await Promise.all(
+    purchases.map((purchase) => (world.race === LATE_RETURN ? purchase.playLateReturn() : purchase.play())),
+  );
 
   await checkAbandonedAreSettled(service);
   await letEverythingEnd(service, startMs);

@@ -26,7 +26,7 @@ export async function playSteps(world) {
   });
 
   async function deliver(_, copy) {
-    await scheduler.sleep(copy * random.between(0, 15 * SECOND));
+    await scheduler.sleep(copy * world.someTimeMs(SECOND, 15 * SECOND));
     const batch = messages.filter(({ isDone }) => !isDone || random.chance(0.5));
     function onResponse(endings) {
       for (const [index, message] of batch.entries()) message.onEnding(endings[index]);

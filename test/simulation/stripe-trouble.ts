@@ -16,14 +16,14 @@ export function randomTrouble({ world, referee, stripe }) {
   const allOrOne = (kinds) => random.pick([kinds, [random.pick(kinds)]]);
   const [lostSends, serverErrors] = [allOrOne(LOST_SENDS), allOrOne(SERVER_ERRORS)];
   const [lostSendChance, sendErrorChance] = random.pick([
-    world.isRace ? [0.2, 0.4] : [0, 0],
+    world.race ? [0.2, 0.4] : [0, 0],
     [0.5, 0],
     [0, 0.5],
     [0.4, 0.4],
-    world.isRace ? [0, 0.6] : [0.8, 0.8],
+    world.race ? [0, 0.6] : [0.8, 0.8],
   ]);
   // Such a bank declines a card at one confirm, and takes it at the next.
-  if (world.isRace || random.chance(0.2)) {
+  if (world.race?.includes('confirm') ?? random.chance(0.2)) {
     stripe.bankAnswers = { shift: () => (world.isFaulty ? random.pick(BANK_ANSWERS) : undefined) };
   }
 
@@ -46,7 +46,7 @@ export function randomTrouble({ world, referee, stripe }) {
   }
 
   return (call) => {
-    const isTarget = world.isRace ? call.action : call.movesMoney;
+    const isTarget = world.race?.includes(call.action) ?? call.movesMoney;
     const isTargeted = (chance) => isTarget && world.isFaulty && random.chance(chance);
     const fault = isTargeted(lostSendChance) ? random.pick(lostSends) : pickFault(world);
     const code = fault === 'dropRequest' && random.chance(0.3) ? 'ECONNREFUSED' : undefined;

@@ -71,6 +71,13 @@ export class Watcher {
     const hasTaken = (other) => this.histories.get(other).statuses.some((status) => status !== 'canceled');
     const twin = request.objects.find((other) => other !== intent && hasTaken(other));
     world.require(!twin, 'double charge', () => `${request.name} made ${twin.id} and ${intent.id}`);
+    const record = this.referee.records.get(intent.metadata.idempotent_payments_payment);
+    const isOver = record && !isLive(record) && !(record.status === 'failed' && record.confirmable);
+    world.require(
+      !isOver || request.isBreached,
+      'false record',
+      () => `${intent.id} paid after it was ${record.status}`,
+    );
     const others = payments.flatMap((other) => (reference && other !== request ? other.objects : []));
     const rival = others.find(holdsMoney);
     world.require(!rival, 'order paid twice', () => `${intent.id} and ${rival.id} pay ${reference}`);

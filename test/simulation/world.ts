@@ -14,8 +14,8 @@ export class World {
   faultRate = 0;
   healedAtMs = 0;
   maxSkewMs = 0;
-  /** In a race, everyone acts within the same minute or two, and every write to Stripe meets much trouble. */
-  isRace = false;
+  /** The calls to Stripe that a race is about. Those meet much trouble, and everyone acts within a minute or two. */
+  race = undefined;
   violations = [];
 
   constructor(seed, { counts = {}, isTraced = false, onStoreCall } = {}) {
@@ -36,8 +36,8 @@ export class World {
 
   /** A random delay, up to one of these limits. */
   someTimeMs(...limitsMs) {
-    const { random, isRace } = this;
-    return random.between(1, isRace ? random.pick([5 * SECOND, 50 * SECOND, 50 * SECOND]) : random.pick(limitsMs));
+    const { random, race } = this;
+    return random.between(1, race ? random.pick([5 * SECOND, 50 * SECOND, 50 * SECOND]) : random.pick(limitsMs));
   }
 
   run(story) {
