@@ -51,9 +51,9 @@ export class Purchase {
     service.troubleFor = troubleFor;
     world.healedAtMs += 15 * MINUTE;
     await scheduler.sleep(15 * MINUTE + 5 * SECOND);
-    const giveUp = () => (this.reference ? this.newPayment(fields).sendUntilFinal() : service.settle());
-    const actions = [giveUp, () => first.sendUntilFinal()];
-    await Promise.all(actions.map((action) => scheduler.sleep(random.between(0, 5 * SECOND)).then(action)));
+    const givingUp = this.reference ? this.newPayment(fields).sendUntilFinal() : service.settle();
+    await scheduler.sleep(random.between(0, SECOND));
+    await Promise.all([givingUp, first.sendUntilFinal()]);
   }
 
   get #isAboutRefunds() {
