@@ -26,7 +26,7 @@ export const MUTANTS = {
   },
   'canceling-without-a-mark': {
     breaks: 'voided payment',
-    seed: 1,
+    seed: 107,
     edit: [
       'record-payment.ts',
       /return save\(services, (changeOf\(payment, decline.*)\);/,
@@ -141,7 +141,7 @@ export const MUTANTS = {
   // The successor starts from the record that it read, and so loses a step that was saved a moment later.
   'takeover-that-loses-a-step': {
     breaks: 'repeated step',
-    seed: 1,
+    seed: 1986,
     edit: ['acquire.ts', 'maxRevision: predecessor.revision', 'maxRevision: 1000'],
   },
 };

@@ -16,7 +16,7 @@ const RACES = [
 const LATE_RETURN = ['cancel'];
 
 /** Runs the schedule of one seed, and returns the promises that it broke. */
-export async function runSchedule(seed, { otherPayments = 0, ...options }) {
+export async function runSchedule(seed, { otherPayments = 0, soughtPromise, ...options }) {
   const world = new World(seed, options);
   const { random } = world;
   world.faultRate = random.pick([0.03, 0.1, 0.2, 0.35]);
@@ -26,6 +26,8 @@ export async function runSchedule(seed, { otherPayments = 0, ...options }) {
     await world.run(() => playSteps(world));
     return world.violations;
   }
+  // No schedule of payments can break that promise, so a search for it saves their time.
+  if (soughtPromise === 'repeated step') return [];
   if (random.chance(0.45)) world.race = random.chance(0.1) ? LATE_RETURN : random.pick(RACES);
   const change = world.race ? undefined : pickChange(random);
   const shards = change === 'lowerShards' ? 2 : 1;

@@ -6,7 +6,7 @@ const JOBS = {
   async schedules({ firstSeed, lastSeed, maxFailures = 1, soughtPromise = '', ...options }) {
     const [counts, failures] = [{ schedules: 0 }, []];
     for (let seed = firstSeed; seed <= lastSeed && failures.length < maxFailures; seed++) {
-      const violations = await runSchedule(seed, { counts, ...options }).catch((error) => [error.stack]);
+      const violations = await runSchedule(seed, { counts, soughtPromise, ...options }).catch((error) => [error.stack]);
       counts.schedules++;
       if (violations.some((violation) => violation.startsWith(soughtPromise))) failures.push({ seed, violations });
     }
