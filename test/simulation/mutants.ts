@@ -6,7 +6,7 @@ export const MUTANTS = {
   // The five traps of storing the intent first.
   'a-spare-intent-changes-the-record': {
     breaks: 'unrecorded charge',
-    seed: 1,
+    seed: 39,
     edit: ['record-payment.ts', 'current.providerId !== seen.providerId', 'false'],
   },
   'a-decline-in-doubt-frees-the-reference': {
@@ -21,7 +21,7 @@ export const MUTANTS = {
   },
   'the-cancel-loses-the-decline': {
     breaks: 'lost decline',
-    seed: 2,
+    seed: 27,
     edit: ['record-payment.ts', "decline ? { ending: 'failed', decline } : ", ''],
   },
   'canceling-without-a-mark': {
@@ -40,24 +40,24 @@ export const MUTANTS = {
   },
   'a-broken-word-is-not-recorded': {
     breaks: 'unrecorded charge',
-    seed: 457,
+    seed: 133,
     edit: ['changes.ts', "return seen.status !== 'succeeded'", 'return true'],
   },
 
   // Payments, captures and refunds.
   'a-new-intent-for-each-attempt': {
     breaks: 'double charge',
-    seed: 18,
+    seed: 14,
     edit: ['operations/create-payment.ts', 'if (!payment.providerId) return createIntent', 'return createIntent'],
   },
   'keeping-a-key-that-holds-a-500': {
     breaks: 'stuck key',
-    seed: 28,
+    seed: 394,
     edit: ['operations/create-payment.ts', 'if (!isKeySpent) return', 'return'],
   },
   'claiming-without-a-condition': {
     breaks: 'order paid twice',
-    seed: 83,
+    seed: 53,
     edit: [
       'references.ts',
       "'attribute_not_exists(paymentId) OR paymentId = :own'",
@@ -66,7 +66,7 @@ export const MUTANTS = {
   },
   'freeing-an-unknown-outcome': {
     breaks: 'order paid twice',
-    seed: 479,
+    seed: 107,
     edit: [
       'settle-payment.ts',
       'if (isProviderError(error)) return address.id;',
@@ -75,7 +75,7 @@ export const MUTANTS = {
   },
   'never-settling': {
     breaks: 'unsettled payment',
-    seed: 3,
+    seed: 1,
     edit: ['settle-payment.ts', 'Date.now() >= (payment.abandonedAtMs ?? 0)', 'false'],
   },
   'any-capture-is-ours': {
@@ -85,7 +85,7 @@ export const MUTANTS = {
   },
   'resending-any-refund-after-a-500': {
     breaks: 'double refund',
-    seed: 324,
+    seed: 16,
     edit: ['operations/create-refund.ts', '!cannotBeMadeTwice(known, amount)', 'false'],
   },
   'an-unresolved-refund-holds-no-reference': {
@@ -99,7 +99,7 @@ export const MUTANTS = {
   },
   'an-unresolved-refund-holds-no-amount': {
     breaks: 'reserved amount',
-    seed: 1,
+    seed: 143,
     edit: [
       'operations/create-refund.ts',
       'refunds.filter(isLiveRefund).reduce(',
@@ -110,7 +110,7 @@ export const MUTANTS = {
   // The library.
   'unfenced-commit': {
     breaks: 'changed response',
-    seed: 8,
+    seed: 10,
     edit: [
       'dynamodb-store.ts',
       '...conditionOf(expected, Date.now())',
@@ -125,17 +125,17 @@ export const MUTANTS = {
   // An expired item is as good as deleted: the next acquire replaces it.
   'delete-on-error': {
     breaks: 'double charge',
-    seed: 13,
+    seed: 24,
     edit: ['lease.ts', 'Math.max(lifeMs, leaseMs)', "state === 'interrupted' ? -86400_000 : Math.max(lifeMs, leaseMs)"],
   },
   'timed-key-never-expires': {
     breaks: 'double charge',
-    seed: 28,
+    seed: 83,
     edit: ['decide.ts', 'keyAgeMs > policy.ttlMs', 'false'],
   },
   'takeover-without-the-steps': {
     breaks: 'repeated step',
-    seed: 26,
+    seed: 29,
     edit: ['acquire.ts', 'checkpoints: predecessor.checkpoints', 'checkpoints: undefined'],
   },
   // The successor starts from the record that it read, and so loses a step that was saved a moment later.
