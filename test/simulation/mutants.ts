@@ -35,8 +35,8 @@ export const MUTANTS = {
   },
   'a-broken-word-raises-no-alarm': {
     breaks: 'no alarm',
-    seed: 457,
-    edit: ['record-payment.ts', "if (latest.status === 'succeeded') await", 'if (false) await'],
+    seed: 133,
+    edit: ['record-payment.ts', "isClosed(current) && latest.status === 'succeeded'", 'false'],
   },
   'a-broken-word-is-not-recorded': {
     breaks: 'unrecorded charge',
@@ -90,11 +90,11 @@ export const MUTANTS = {
   },
   'an-unresolved-refund-holds-no-reference': {
     breaks: 'return refunded twice',
-    seed: 1,
+    seed: 16,
     edit: [
       'operations/create-refund.ts',
-      'refunds.filter(isLiveRefund).find(',
-      'refunds.filter((one) => one.providerId && isLiveRefund(one)).find(',
+      'holdsReference(other, amount)',
+      'other.providerId && holdsReference(other, amount)',
     ],
   },
   'an-unresolved-refund-holds-no-amount': {
