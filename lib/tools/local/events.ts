@@ -8,7 +8,7 @@ import type { LocalConfig } from './config.js';
 import { LOCAL_ACCOUNT } from './gateway.js';
 import { logError } from './log.js';
 import { localTableName, type Storage } from './storage.js';
-import { TableStream } from './table-stream.js';
+import { followTable } from './table-stream.js';
 
 const POLL_INTERVAL_MS = 200;
 const PAUSE_AFTER_FAILURE_MS = 2000;
@@ -28,12 +28,13 @@ export async function startPostingEvents(url: string, { mode }: LocalConfig, sto
   const TableName = localTableName('payments');
   const Key = { pk: 'local', sk: `events#${mode}#${digest(url)}` };
   const { Item: saved } = await documents.send(new GetCommand({ TableName, Key, ConsistentRead: true }));
-  const stream = new TableStream(connection, client, TableName, saved?.position ?? {});
+  const position = saved?.position ?? {};
+  const readNewItems = followTable(storage, TableName, position);
   const undelivered = new Set<Delivery>();
   let isPositionSaved = true;
 
   async function poll(): Promise<void> {
-    for await (const item of stream.read()) {
+    for await (const item of readNewItems()) {
       if (!item.event || item.mode !== mode) continue;
       undelivered.add({ envelope: toEnvelope(eventOfItem(item), connection.AWS_REGION), failures: 0, dueAtMs: 0 });
       isPositionSaved = false;
@@ -44,7 +45,7 @@ export async function startPostingEvents(url: string, { mode }: LocalConfig, sto
     }
     // Saved only when everything before it has been taken, so that a crash repeats events and loses none.
     if (undelivered.size > 0 || isPositionSaved) return;
-    await documents.send(new PutCommand({ TableName, Item: { ...Key, format: 1, position: stream.position } }));
+    await documents.send(new PutCommand({ TableName, Item: { ...Key, format: 1, position } }));
     isPositionSaved = true;
   }
 

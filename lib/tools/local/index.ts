@@ -4,6 +4,8 @@ import { readLocalConfig } from './config.js';
 import { settingsFor } from './functions.js';
 import { findStorage } from './storage.js';
 
+export { pagesOfShard } from './table-stream.js';
+
 /** The database and the settings of the runner that is running with this environment. Starts nothing. */
 export async function connectToRunner(
   environment: NodeJS.ProcessEnv,

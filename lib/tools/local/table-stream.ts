@@ -1,66 +1,54 @@
-import { DescribeTableCommand, type DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { DescribeTableCommand } from '@aws-sdk/client-dynamodb';
 import {
   DescribeStreamCommand,
   DynamoDBStreamsClient,
   GetRecordsCommand,
   GetShardIteratorCommand,
+  type GetShardIteratorInput,
 } from '@aws-sdk/client-dynamodb-streams';
 import { unmarshall } from '@aws-sdk/util-dynamodb';
 import type { Item } from '../../shared/database.js';
-import { type Connection, clientSettingsFor } from '../../testing/internal.js';
+import { clientSettingsFor } from '../../testing/internal.js';
+import type { Storage } from './storage.js';
 
-/** The sequence number of the last record read, by shard. */
-export type StreamPosition = Record<string, string>;
+type Pages = AsyncGenerator<{ sequenceNumber: bigint; item: Item }[], undefined>;
 
-/** Reads the items that were written to a table, in order, from a position on. */
-export class TableStream {
-  private readonly streams: DynamoDBStreamsClient;
-  private streamArn: string | undefined;
-  /** `null` for a shard that has ended. */
-  private readonly iterators = new Map<string, string | null>();
-
-  constructor(
-    connection: Connection,
-    private readonly client: DynamoDBClient,
-    private readonly tableName: string,
-    readonly position: StreamPosition,
-  ) {
-    this.streams = new DynamoDBStreamsClient(clientSettingsFor(connection));
+/** What was written to one shard. A page can be empty although records follow, and an open shard has no last page. */
+export async function* pagesOfShard(client: DynamoDBStreamsClient, start: GetShardIteratorInput): Pages {
+  let { ShardIterator } = await client.send(new GetShardIteratorCommand(start));
+  while (ShardIterator) {
+    const { Records = [], NextShardIterator } = await client.send(new GetRecordsCommand({ ShardIterator, Limit: 100 }));
+    yield Records.map(({ dynamodb: { SequenceNumber = '0', NewImage = {} } = {} }) => ({
+      sequenceNumber: BigInt(SequenceNumber),
+      item: unmarshall(NewImage),
+    }));
+    ShardIterator = NextShardIterator;
   }
+}
 
-  /** The items that were written since the last call. A call after a failure goes on where that one stopped. */
-  async *read(): AsyncGenerator<Item> {
-    try {
-      this.streamArn ??= (
-        await this.client.send(new DescribeTableCommand({ TableName: this.tableName }))
-      ).Table?.LatestStreamArn;
-      const { StreamDescription } = await this.streams.send(new DescribeStreamCommand({ StreamArn: this.streamArn }));
-      for (const { ShardId = '' } of StreamDescription?.Shards ?? []) yield* this.readShard(ShardId);
-    } catch (error) {
-      // Iterators expire, as when a laptop sleeps.
-      this.iterators.clear();
-      throw error;
-    }
-  }
+/** Each call gives the items written since the last one. `position` has the last sequence number read, by shard. */
+export function followTable({ client, connection }: Storage, TableName: string, position: Record<string, string>) {
+  const streams = new DynamoDBStreamsClient(clientSettingsFor(connection));
+  const shards = new Map<string, Pages>();
+  let StreamArn: string | undefined;
 
-  private async *readShard(shardId: string): AsyncGenerator<Item> {
-    let iterator = this.iterators.has(shardId) ? this.iterators.get(shardId) : await this.startOf(shardId);
-    while (iterator) {
-      const page = await this.streams.send(new GetRecordsCommand({ ShardIterator: iterator }));
-      for (const { dynamodb: { SequenceNumber = '0', NewImage } = {} } of page.Records ?? []) {
-        if (BigInt(SequenceNumber) <= BigInt(this.position[shardId] ?? -1)) continue;
-        if (NewImage) yield unmarshall(NewImage);
-        this.position[shardId] = SequenceNumber;
+  return async function* (): AsyncGenerator<Item> {
+    StreamArn ??= (await client.send(new DescribeTableCommand({ TableName }))).Table?.LatestStreamArn;
+    const { StreamDescription } = await streams.send(new DescribeStreamCommand({ StreamArn }));
+    for (const { ShardId = '' } of StreamDescription?.Shards ?? []) {
+      // The record at the saved position may have been trimmed, so reading starts at the oldest one and skips.
+      const pages =
+        shards.get(ShardId) ?? pagesOfShard(streams, { StreamArn, ShardId, ShardIteratorType: 'TRIM_HORIZON' });
+      // Kept only if the read succeeds, because iterators expire, as when a laptop sleeps.
+      shards.delete(ShardId);
+      for (let page = await pages.next(); page.value?.length; page = await pages.next()) {
+        for (const { sequenceNumber, item } of page.value) {
+          if (sequenceNumber <= BigInt(position[ShardId] ?? -1)) continue;
+          yield item;
+          position[ShardId] = String(sequenceNumber);
+        }
       }
-      iterator = page.NextShardIterator;
-      this.iterators.set(shardId, iterator ?? null);
-      if (!page.Records?.length) return;
+      shards.set(ShardId, pages);
     }
-  }
-
-  // The record at the saved position may have been trimmed, so reading starts at the oldest one and skips.
-  private async startOf(shardId: string): Promise<string | undefined> {
-    const input = { StreamArn: this.streamArn, ShardId: shardId, ShardIteratorType: 'TRIM_HORIZON' } as const;
-    return (await this.streams.send(new GetShardIteratorCommand(input))).ShardIterator;
-  }
+  };
 }

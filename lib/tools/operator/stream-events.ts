@@ -1,11 +1,7 @@
-import {
-  type DynamoDBStreamsClient,
-  GetRecordsCommand,
-  GetShardIteratorCommand,
-} from '@aws-sdk/client-dynamodb-streams';
-import { unmarshall } from '@aws-sdk/util-dynamodb';
+import type { DynamoDBStreamsClient } from '@aws-sdk/client-dynamodb-streams';
 import * as v from 'valibot';
 import { eventOfItem, type PaymentEvent } from '../../payments/index.js';
+import { pagesOfShard } from '../local/index.js';
 
 const sequenceNumber = v.pipe(v.string(), v.digits());
 const timeMs = v.pipe(v.string(), v.transform(Date.parse), v.finite());
@@ -34,7 +30,6 @@ export function streamBatchOf(body: string): StreamBatch | undefined {
 }
 
 const EXPIRED = new Set(['TrimmedDataAccessException', 'ResourceNotFoundException']);
-// A page can be empty although records follow, and an open shard has no last page.
 const MAX_EMPTY_PAGES = 100;
 
 /** The batch's events exactly as the pipe would have made them, or nothing if the stream no longer has them all. */
@@ -44,23 +39,21 @@ export async function readStreamEvents(
 ): Promise<PaymentEvent[] | undefined> {
   const events: PaymentEvent[] = [];
   const last = BigInt(batch.endSequenceNumber);
+  const pages = pagesOfShard(client, {
+    StreamArn: batch.streamArn,
+    ShardId: batch.shardId,
+    ShardIteratorType: 'AT_SEQUENCE_NUMBER',
+    SequenceNumber: batch.startSequenceNumber,
+  });
+  let emptyPages = 0;
   try {
-    let { ShardIterator: iterator } = await client.send(
-      new GetShardIteratorCommand({
-        StreamArn: batch.streamArn,
-        ShardId: batch.shardId,
-        ShardIteratorType: 'AT_SEQUENCE_NUMBER',
-        SequenceNumber: batch.startSequenceNumber,
-      }),
-    );
-    for (let emptyPages = 0; iterator && emptyPages < MAX_EMPTY_PAGES; ) {
-      const page = await client.send(new GetRecordsCommand({ ShardIterator: iterator, Limit: 100 }));
-      for (const { dynamodb: { SequenceNumber = '', NewImage } = {} } of page.Records ?? []) {
-        if (BigInt(SequenceNumber) <= last && NewImage?.event) events.push(eventOfItem(unmarshall(NewImage)));
-        if (BigInt(SequenceNumber) >= last) return events;
+    for await (const page of pages) {
+      for (const { sequenceNumber, item } of page) {
+        if (sequenceNumber <= last && item.event) events.push(eventOfItem(item));
+        if (sequenceNumber >= last) return events;
       }
-      emptyPages = page.Records?.length ? 0 : emptyPages + 1;
-      iterator = page.NextShardIterator;
+      emptyPages = page.length > 0 ? 0 : emptyPages + 1;
+      if (emptyPages === MAX_EMPTY_PAGES) break;
     }
   } catch (error) {
     if (!(error instanceof Error && EXPIRED.has(error.name))) throw error;
