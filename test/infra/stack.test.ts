@@ -1,8 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { DescribeTableCommand, DescribeTimeToLiveCommand } from '@aws-sdk/client-dynamodb';
 import { Bucket } from 'aws-cdk-lib/aws-s3';
+import Stripe from 'stripe';
 import { describe, expect, inject, test, vi } from 'vitest';
-import { FUNCTION_NAMES, functionOf, WEBHOOK_EVENTS } from '../../lib/api/contract/definition.js';
+import { FUNCTION_NAMES, functionOf } from '../../lib/api/contract/definition.js';
+import { readEvent } from '../../lib/payments/providers/stripe/stripe-events.js';
 import { document } from '../support/openapi.js';
 import { deniedCalls, functionIn, propertiesOf, resourcesOf, statementsOf, tableIdIn } from '../support/policy.js';
 import { useService } from '../support/service.js';
@@ -208,11 +210,16 @@ test('a stack has 8 functions, and fewer than 90 resources', () => {
   expect(Object.keys(stripe.Resources).length).toBeLessThan(90);
 });
 
-test("the deploy page's cdk.json synthesizes, and its webhook events are the ones that the API reads", () => {
+test("the deploy page's cdk.json synthesizes, and the API reads each of its webhook events", () => {
   const page = readFileSync('docs/guides/deploying.md', 'utf8');
   const { context } = JSON.parse(/```json\n(.+?)```/s.exec(page)[1]);
   expect(appWith({ ...context, mode: 'live' }).stack.terminationProtection).toBe(true);
-  expect(page.match(/(?<=`)(payment_intent|refund|charge)\.[\w.]+(?=`)/g)).toEqual(WEBHOOK_EVENTS);
+  const kinds = page.match(/(?<=`)(payment_intent|refund|charge)\.[\w.]+(?=`)/g).map((type) => {
+    const [payload, secret] = [JSON.stringify({ type, related_object: { id: 'id' } }), 'whsec_dummy'];
+    const signature = Stripe.webhooks.generateTestHeaderString({ payload, secret });
+    return readEvent(Buffer.from(payload), signature, [secret]).notice.objectKind;
+  });
+  expect(kinds).toEqual([...Array(6).fill('payment'), ...Array(3).fill('refund'), ...Array(3).fill('dispute')]);
 });
 
 describe('the local runner', () => {

@@ -68,22 +68,6 @@ export const SETTLE_INTERVAL_SECONDS = 60;
 export type ReconcileEvent =
   { readonly task?: undefined; readonly shard?: number } | { readonly task: 'settle' | 'migrate' };
 
-/** The snapshot events to subscribe to at Stripe. Thin events have the same names after `v1.`. */
-export const WEBHOOK_EVENTS = [
-  'payment_intent.succeeded',
-  'payment_intent.payment_failed',
-  'payment_intent.canceled',
-  'payment_intent.processing',
-  'payment_intent.requires_action',
-  'payment_intent.amount_capturable_updated',
-  'refund.created',
-  'refund.updated',
-  'refund.failed',
-  'charge.dispute.created',
-  'charge.dispute.updated',
-  'charge.dispute.closed',
-] as const;
-
 // A function serves one request at a time, so its key store never needs the actions for batches.
 const GET_AND_PUT = ['GetItem', 'PutItem'] as const;
 const READ_AND_PUT = [...GET_AND_PUT, 'Query'] as const;
