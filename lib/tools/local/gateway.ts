@@ -4,6 +4,7 @@ import type { IncomingMessage } from 'node:http';
 import { ROUTES, type Route, type RouteName, routeKeyOf } from '../../api/contract/definition.js';
 import { json, problem } from '../../api/contract/responses.js';
 import type { HttpResponse } from '../../idempotency/internal.js';
+import { Deadline } from '../../shared/deadline.js';
 import type { LocalFunction } from './local-function.js';
 import { logError } from './log.js';
 import { findRoute } from './routes.js';
@@ -63,12 +64,8 @@ export async function forward(
     isBase64Encoded,
   };
 
-  let timer: NodeJS.Timeout | undefined;
-  const gaveUp = new Promise<'late'>((resolve) => {
-    timer = setTimeout(resolve, INTEGRATION_TIMEOUT_MS, 'late');
-  });
-  const result = await Promise.race([localFunction.invoke(event), gaveUp]);
-  clearTimeout(timer);
+  const deadline = Deadline.of().within(INTEGRATION_TIMEOUT_MS);
+  const result = await deadline.bound(() => localFunction.invoke(event)).catch(() => 'late' as const);
   if (result === 'late') return gatewayError(503, 'Service Unavailable');
   if (result === 'throttled') return gatewayError(429, 'Too Many Requests');
   if ('value' in result) return result.value as HttpResponse;

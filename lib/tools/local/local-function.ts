@@ -5,20 +5,17 @@ import { logError } from './log.js';
 
 const MAX_WORKERS = 100;
 const MAX_WAITING = 2000;
-// A worker costs far more to start than an invocation to run, so a short burst is better served by waiting.
-const GROW_AFTER_MS = 20;
+// A worker costs far more to start than an invocation to run, so most of a short burst is better served by waiting.
 const MAX_STARTING = 2;
 const RETIRE_AFTER_MS = 60_000;
 
-type Waiter = { readonly sinceMs: number; take(worker: Worker | string): void };
-
 /** A Lambda function on this machine: each concurrent invocation has a thread of its own, killed at its timeout. */
 export class LocalFunction {
-  private readonly idle: { worker: Worker; retirement: NodeJS.Timeout }[] = [];
-  private readonly waiting: Waiter[] = [];
+  /** Each with the timer that retires it. The newest is used first, so that what a burst left over does retire. */
+  private readonly idle = new Map<Worker, NodeJS.Timeout>();
+  private readonly waiting: ((worker: Worker | string) => void)[] = [];
   private workers = 0;
   private starting = 0;
-  private growth: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly name: string,
@@ -30,7 +27,7 @@ export class LocalFunction {
   async invoke(event: unknown): Promise<InvocationResult | 'throttled'> {
     if (this.waiting.length >= MAX_WAITING) return 'throttled';
     const worker = await new Promise<Worker | string>((take) => {
-      this.waiting.push({ sinceMs: Date.now(), take });
+      this.waiting.push(take);
       this.dispatch();
     });
     if (typeof worker === 'string') return { error: worker };
@@ -42,8 +39,8 @@ export class LocalFunction {
 
   /** Ends the workers that are not in an invocation. */
   async stop(): Promise<void> {
-    for (const { retirement } of this.idle) clearTimeout(retirement);
-    await Promise.all(this.idle.map(({ worker }) => worker.terminate()));
+    for (const retirement of this.idle.values()) clearTimeout(retirement);
+    await Promise.all([...this.idle.keys()].map((worker) => worker.terminate()));
   }
 
   /** Starts one more worker. If it cannot load the bundle, one waiting invocation fails with the reason. */
@@ -61,13 +58,12 @@ export class LocalFunction {
     worker.on('error', (error) => logError({ function: this.name, error: String(error) }));
     worker.once('exit', () => {
       this.workers--;
-      const index = this.idle.findIndex((entry) => entry.worker === worker);
-      if (index >= 0) this.idle.splice(index, 1);
+      this.idle.delete(worker);
       this.dispatch();
     });
     const loaded = await this.nextReply(worker, RETIRE_AFTER_MS);
     this.starting--;
-    if ('error' in loaded) this.waiting.shift()?.take(loaded.error);
+    if ('error' in loaded) this.waiting.shift()?.(loaded.error);
     this.dispatch();
   }
 
@@ -81,7 +77,10 @@ export class LocalFunction {
       };
       const onReply = (result: InvocationResult) => {
         settle(result);
-        this.idle.push({ worker, retirement: setTimeout(() => this.retire(worker), RETIRE_AFTER_MS) });
+        this.idle.set(
+          worker,
+          setTimeout(() => this.retire(worker), RETIRE_AFTER_MS),
+        );
         this.dispatch();
       };
       const onExit = () => settle({ error: 'The function crashed.' });
@@ -94,26 +93,15 @@ export class LocalFunction {
   }
 
   private retire(worker: Worker): void {
-    const index = this.idle.findIndex((entry) => entry.worker === worker);
-    if (index < 0 || this.workers === 1) return;
-    this.idle.splice(index, 1);
-    void worker.terminate();
+    if (this.workers > 1 && this.idle.delete(worker)) void worker.terminate();
   }
 
   private dispatch(): void {
-    while (this.waiting.length > 0) {
-      const free = this.idle.pop();
-      if (!free) break;
-      clearTimeout(free.retirement);
-      this.waiting.shift()?.take(free.worker);
+    for (const [worker, retirement] of [...this.idle].reverse().slice(0, this.waiting.length)) {
+      this.idle.delete(worker);
+      clearTimeout(retirement);
+      this.waiting.shift()?.(worker);
     }
-    const unserved = this.waiting[this.starting];
-    if (!unserved || this.starting >= MAX_STARTING || this.workers >= MAX_WORKERS) return;
-    if (this.workers === 0 || Date.now() - unserved.sinceMs >= GROW_AFTER_MS) {
-      void this.grow();
-    } else {
-      clearTimeout(this.growth);
-      this.growth = setTimeout(() => this.dispatch(), GROW_AFTER_MS);
-    }
+    if (this.starting < Math.min(this.waiting.length, MAX_STARTING) && this.workers < MAX_WORKERS) void this.grow();
   }
 }
