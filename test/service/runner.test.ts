@@ -186,14 +186,22 @@ describe('on a DynamoDB that it is given', () => {
   });
 });
 
-test('an invocation that outlasts its timeout is killed, and the next gets a new environment', async () => {
-  const spinning = new LocalFunction(
-    'spin',
-    new URL('../support/spinning-function.cjs', import.meta.url).pathname,
-    500,
-    {},
-  );
+function spinningFunction(timeoutMs) {
+  const bundle = new URL('../support/spinning-function.cjs', import.meta.url).pathname;
+  const spinning = new LocalFunction('spin', bundle, timeoutMs, {});
   onTestFinished(() => spinning.stop());
+  return spinning;
+}
+
+test('a burst waits for a few environments, instead of starting one for each invocation', async () => {
+  const spinning = spinningFunction(30_000);
+  const results = await Promise.all(Array.from({ length: 32 }, () => spinning.invoke({ waitMs: 1000 })));
+  expect(results).toEqual(Array(32).fill({ value: expect.any(Number) }));
+  expect(results.filter(({ value }) => value === 1).length).toBeLessThanOrEqual(16);
+});
+
+test('an invocation that outlasts its timeout is killed, and the next gets a new environment', async () => {
+  const spinning = spinningFunction(500);
   expect([await spinning.invoke({}), await spinning.invoke({})]).toEqual([{ value: 1 }, { value: 2 }]);
   expect(await spinning.invoke({ spin: true })).toEqual({ error: 'The function timed out after 0.5 s.' });
   expect(await spinning.invoke({})).toEqual({ value: 1 });

@@ -3,7 +3,8 @@ import { packagePath } from '../../shared/package-files.js';
 import type { Invocation, InvocationResult } from './invocation-worker.js';
 import { logError } from './log.js';
 
-const MAX_WORKERS = 100;
+// The workers share one machine. With many more, a burst would starve them all, and every invocation would time out.
+const MAX_WORKERS = 16;
 const MAX_WAITING = 2000;
 // A worker costs far more to start than an invocation to run, so most of a short burst is better served by waiting.
 const MAX_STARTING = 2;
