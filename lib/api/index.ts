@@ -12,3 +12,4 @@ export {
   tenantSettingOf,
   toEnvironment,
 } from './runtime/settings.js';
+export { createStripeAccess } from './runtime/stripe-access.js';

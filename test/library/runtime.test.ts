@@ -21,7 +21,7 @@ describe('a secret', () => {
     secret.prefetch();
     expect(await Promise.all([read(secret), read(secret)])).toEqual(['first', 'first']);
     vi.advanceTimersByTime(5 * 60_000);
-    expect([secret.known, await read(secret)]).toEqual(['first', 'rotated']);
+    expect(await read(secret)).toBe('rotated');
   });
 
   test('is read again after an early read failed, and that error names the secret and the cause', async () => {

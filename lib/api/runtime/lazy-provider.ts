@@ -3,7 +3,7 @@ import type { Database } from '../../shared/database.js';
 import { modeOfStripeKey, type Settings } from './settings.js';
 import { createStripeAccess, type StripeAccess } from './stripe-access.js';
 
-/** The deployment's provider. Its code loads on first use, so a replay or a read does not pay for it. */
+/** The deployment's provider. Its code loads on first use, so a read does not pay for it. */
 export const lazyProvider = (settings: Settings, database: Database, access?: StripeAccess): ProviderSource =>
   settings.mode === 'sandbox'
     ? lazySandbox(settings, database)

@@ -1,5 +1,8 @@
 import { ProviderError } from '../../payments/providers/provider.js';
 import type { Deadline } from '../../shared/deadline.js';
+import { readSecret } from './secrets-manager.js';
+
+export type SecretReader = typeof readSecret;
 
 // A rotated secret is in use everywhere after this long.
 const MAX_AGE_MS = 5 * 60_000;
@@ -13,12 +16,8 @@ export class Secret {
   constructor(
     private value: string | undefined,
     private readonly secretId: string | undefined,
+    private readonly reader: SecretReader = readSecret,
   ) {}
-
-  /** The value that was read last, however long ago. */
-  get known(): string | undefined {
-    return this.value;
-  }
 
   /** Starts to read the secret. If that fails, `read` tries again and reports its own error. */
   prefetch(): void {
@@ -53,8 +52,8 @@ export class Secret {
 
   private async fetch(secretId: string): Promise<void> {
     try {
-      const { readSecret } = await import('./secrets-manager.js');
-      this.value = await readSecret(secretId);
+      // A secret stored from a file usually ends in a line break.
+      this.value = (await this.reader(secretId))?.trim();
     } finally {
       if (!this.value) this.invalidate();
     }

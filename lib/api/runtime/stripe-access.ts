@@ -1,4 +1,4 @@
-import { Secret } from './secret.js';
+import { Secret, type SecretReader } from './secret.js';
 import type { Settings } from './settings.js';
 import { createStripeAgent, type StripeAgent } from './stripe-agent.js';
 
@@ -8,7 +8,10 @@ export interface StripeAccess {
   readonly agent: StripeAgent;
 }
 
-export const createStripeAccess = ({ secretKey, secretKeyId, stripeApiUrl }: Settings): StripeAccess => ({
-  secret: new Secret(secretKey, secretKeyId),
+export const createStripeAccess = (
+  { secretKey, secretKeyId, stripeApiUrl }: Settings,
+  reader?: SecretReader,
+): StripeAccess => ({
+  secret: new Secret(secretKey, secretKeyId, reader),
   agent: createStripeAgent(stripeApiUrl),
 });

@@ -22,6 +22,9 @@ export async function warmStart<Handler>(loadRoute: () => Promise<(runtime: Runt
     await letSocketsAdvance();
     access.secret.prefetch();
     await letSocketsAdvance();
+    // Lambda gives a function more CPU while it loads than while it handles a request.
+    await import('../../payments/providers/stripe/stripe-provider.js');
+    await letSocketsAdvance();
   }
   const { runtimeFromEnvironment } = await import('./runtime.js');
   await letSocketsAdvance();

@@ -18,6 +18,9 @@ const PROGRAMS = {
   'local/supervisor': 'lib/testing/dynamodb-local/supervisor.ts',
 };
 
+// For the bundled packages that have only a CommonJS build.
+const REQUIRE = { js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);" };
+
 const PLAYGROUND = { page: 'lib/tools/playground/page.ts' };
 
 /** The importable entry points as ESM and CommonJS, the command line, the programs that it starts, and the playground. */
@@ -38,7 +41,7 @@ export async function bundlePackage(): Promise<string[]> {
   });
   const bundles = await Promise.all([
     bundle({ ...forNode, entryPoints: entryPointsOf(manifest), ...into('dist/esm', 'chunks') }),
-    bundle({ ...forNode, entryPoints: PROGRAMS, minifyWhitespace: true, ...into('dist', 'cli') }),
+    bundle({ ...forNode, entryPoints: PROGRAMS, minifyWhitespace: true, banner: REQUIRE, ...into('dist', 'cli') }),
     bundle({ entryPoints: PLAYGROUND, target: 'es2022', outdir: packagePath('dist/playground') }),
   ]);
   await Promise.all([

@@ -1,5 +1,13 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { createRuntime, fromEnvironment, type Runtime, servicesFor, toEnvironment } from '../../api/index.js';
+import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
+import {
+  createRuntime,
+  createStripeAccess,
+  fromEnvironment,
+  type Runtime,
+  servicesFor,
+  toEnvironment,
+} from '../../api/index.js';
 import type { Services } from '../../payments/index.js';
 import { UserError } from '../../shared/user-error.js';
 import { clientFor } from '../../testing/internal.js';
@@ -29,15 +37,20 @@ export async function openDeployment({
   // A shell variable that was never set must not send a command to the local data.
   if (name?.trim() === '') throw new UserError('The name of the stack is empty.');
   const stack = name === undefined ? undefined : await findStack(name.trim());
-  const opened = stack ? createRuntime(stack.settings, patientClient()) : await runtimeOfRunner();
+  const opened = stack ? runtimeOfStack(stack) : await runtimeOfRunner();
   // Standard output is for the command's result.
   const runtime = { ...opened, writeLog: console.error };
   return { runtime, services: servicesFor(runtime), stack };
 }
 
-// A scan of a large table meets throttling sooner or later, and should not start again because of it.
-const patientClient = () =>
-  new DynamoDBClient({ maxAttempts: 10, requestHandler: { requestTimeout: 30_000, throwOnRequestTimeout: true } });
+function runtimeOfStack({ settings }: Stack): Runtime {
+  // A scan of a large table meets throttling sooner or later, and should not start again because of it.
+  const patient = { maxAttempts: 10, requestHandler: { requestTimeout: 30_000, throwOnRequestTimeout: true } };
+  // The SDK's client, unlike a function's reader, knows the operator's profiles and single sign-on.
+  const readSecret = async (SecretId: string) =>
+    (await new SecretsManagerClient(patient).send(new GetSecretValueCommand({ SecretId }))).SecretString;
+  return createRuntime(settings, new DynamoDBClient(patient), createStripeAccess(settings, readSecret));
+}
 
 async function runtimeOfRunner(): Promise<Runtime> {
   const { connection, settings } = await connectToRunner(process.env).catch((error) => {
