@@ -83,14 +83,16 @@ test('connections are reused, and a payment after the network has forgotten them
   expect(service.ledger.charges).toHaveLength(chargesBefore + 3);
 });
 
-test('a payment whose handshake fails is known not to have been sent', async () => {
+test('a payment whose handshake fails gets a 503, and its retry charges once', async () => {
   // This process does not trust the certificate.
   const stripe = Object.assign(await startRemote(certificate, () => ({ status: 500 })), { calls: [] });
   onTestFinished(stripe.stop);
-  const { statusCode, paymentId } = await startFunction(stripe.url)();
-  expect([statusCode, stripe.calls]).toEqual([503, []]);
-  const sendLog = (await service.items()).find(({ sk }) => sk === `sends#${paymentId}`);
-  expect(sendLog.uncertainSends).toEqual([]);
+  const key = randomUUID();
+  const chargesBefore = service.ledger.charges.length;
+  expect(await startFunction(stripe.url)(key)).toMatchObject({ statusCode: 503 });
+  expect(stripe.calls).toEqual([]);
+  expect(await startFunction(service.stripe.url)(key)).toMatchObject({ statusCode: 201 });
+  expect(service.ledger.charges).toHaveLength(chargesBefore + 1);
 });
 
 /** An agent that trusts a TLS server of its own, which counts its connections and its calls. */
