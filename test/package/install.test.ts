@@ -93,11 +93,15 @@ describe('from npm pack', () => {
     expect(optional.filter((name) => existsSync(installed(name)))).toEqual([]);
   });
 
+  const sourcesOfAdapter = (folders) =>
+    new RegExp(`^(idempotency/(core|http|table-options|stores/(dynamodb|gather)|adapters/(${folders}))|shared)`);
+
   test.each([
-    ['', /^(idempotency\/(?!stores\/(redis|postgres)|adapters\/(express|hono))|shared)/, true],
-    ['/express', /^(idempotency\/(core|http|stores\/dynamodb|adapters\/express)|shared)/, false],
-    ['/hono', /^(idempotency\/(core|http|stores\/dynamodb|adapters\/(hono|fetch))|shared)/, false],
-    ['/fetch', /^(idempotency\/(core|http|stores\/dynamodb|adapters\/fetch)|shared)/, false],
+    ['', /^(idempotency\/(?!stores\/(redis|postgres)|adapters\/(express|fastify|nestjs|hono))|shared)/, true],
+    ['/express', sourcesOfAdapter('express'), false],
+    ['/fastify', sourcesOfAdapter('fastify|fetch'), false],
+    ['/hono', sourcesOfAdapter('hono|fetch'), false],
+    ['/fetch', sourcesOfAdapter('fetch'), false],
     ['/redis', /^(idempotency\/(core|stores\/(redis|encrypted|[\w-]+\.ts))|shared)/, false],
     ['/postgres', /^(idempotency\/(core|stores\/(postgres|encrypted|[\w-]+\.ts))|shared)/, false],
     ['/client', /^(client|shared\/(currencies|key-header|timed-key))/, false],
@@ -150,7 +154,7 @@ describe('from npm pack', () => {
     );
     // `aws-lambda` is only types, and a stack's `NodejsFunction` runs esbuild.
     await install('esbuild', ...packages.filter((name) => name !== 'aws-lambda' && !existsSync(installed(name))));
-    await compile(`--skipLibCheck ${sources.join(' ')}`);
+    await compile(`--skipLibCheck --experimentalDecorators --ignoreConfig ${sources.join(' ')}`);
 
     const { url } = await serveIn(folder);
     const tests = sources.filter((name) => name.endsWith('.test.ts')).map((name) => name.replace(/ts$/, 'js'));
