@@ -30,7 +30,7 @@ test.each(PAGES)('every link in %s leads to a file and a heading', (page) => {
 test('every page and recipe can be reached from another page', () => {
   const linked = PAGES.flatMap((page) => targetsOf(page).filter((target) => !target.startsWith(page)));
   const recipes = readdirSync(packagePath('docs/recipes')).map((name) => `docs/recipes/${name}`);
-  const files = [...PAGES, ...recipes].filter((file) => file !== 'README.md' && !file.endsWith('.test.ts'));
+  const files = [...PAGES, ...recipes].filter((file) => !/^README\.md$|\.test\.ts$|tsconfig\.json$/.test(file));
   expect(files.filter((file) => !linked.some((target) => target.startsWith(file)))).toEqual([]);
 });
 
