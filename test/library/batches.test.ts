@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { gatherPuts } from '../../lib/idempotency/core/gather.js';
 import { sqsBatch } from '../../lib/idempotency/index.js';
+import { gatherPuts } from '../../lib/idempotency/stores/gather.js';
 import { Deadline } from '../../lib/shared/deadline.js';
 import { lambdaContext } from '../../lib/testing/index.js';
 import { gate, useLibrary } from '../support/library.js';

@@ -91,7 +91,8 @@ describe('keys that version 0.1.0 stored', () => {
   beforeEach(async () => {
     for (const item of items) {
       const answer = item.answer?.base64 ? Buffer.from(item.answer.base64, 'base64') : item.answer;
-      const put = { TableName: library.database.tableName, Item: { ...item, answer } };
+      // DynamoDB Local deletes expired items by the real clock.
+      const put = { TableName: library.database.tableName, Item: { ...item, answer, expiresAt: 2 ** 32 } };
       await library.database.documents.send(new PutCommand(put));
     }
     setClock(items[0].startedAtMs + HOUR_MS);

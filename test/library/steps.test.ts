@@ -233,7 +233,7 @@ describe('repair', () => {
 
   test('a tenant may be an integer, as in the option', async () => {
     await library.endpoint(created, { tenant: () => 7 }).send();
-    expect(await httpKeys().inspect({ ...address(), tenant: 7 })).toMatchObject({ responseStatus: 201 });
+    expect(await httpKeys().inspect({ ...address(), tenant: 7 })).toMatchObject({ result: { statusCode: 201 } });
   });
 
   test('an HTTP key is resolved with a response', async () => {
@@ -245,6 +245,6 @@ describe('repair', () => {
     await expect(shop.resolve(address(), response)).rejects.toThrow('tenant');
     await expect(shop.resolve(key, { body: {} })).rejects.toThrow('statusCode');
     await shop.resolve(key, response);
-    expect([await api.send(), (await shop.inspect(key)).responseStatus]).toEqual([replayOf(response), 201]);
+    expect([await api.send(), (await shop.inspect(key)).result]).toEqual([replayOf(response), response]);
   });
 });

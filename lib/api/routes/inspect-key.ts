@@ -29,7 +29,7 @@ export function inspectKeyEndpoint(runtime: Runtime): Endpoint {
       attempts: key.attempt,
       startedAt: new Date(key.startedAtMs).toISOString(),
       expiresAt: new Date(key.expiresAtMs).toISOString(),
-      responseStatus: key.responseStatus ?? null,
+      responseStatus: Object(key.result).statusCode ?? null,
       paymentId: paymentId ?? null,
       payment: payment ? listedPayment(payment) : null,
       refund: refund ? refundView(refund) : null,

@@ -2,56 +2,54 @@ import { randomUUID } from 'node:crypto';
 import type { Deadline } from '../../shared/deadline.js';
 import { derivedId, newOperationId } from '../../shared/ids.js';
 import { decide, liveRecordOf } from './decide.js';
-import type { Settings } from './protocol.js';
+import type { Protocol } from './protocol.js';
 import { FORMAT, type KeyRecord, type NewRecord, outcomeIsUnknown, type RecordContent } from './record.js';
 import { type KeyedRequest, ownerPrefixOf } from './request.js';
 import { type ConditionFailed, type Expectation, type Snapshot, type Store, WRITTEN } from './store.js';
 import { STORE_CALL_LIMIT_MS } from './times.js';
 import type { Saved } from './verdict.js';
 
-export interface Bid<Write> {
-  /** The record to write, over nothing or over that of an attempt that has ended. Without one, nothing is written. */
-  recordAfter(predecessor: KeyRecord | undefined): NewRecord | undefined;
-  readonly writes: readonly Write[];
-}
-
-/** Takes the key, or says why not. The usual request reads nothing: a failed put brings back the record that it met. */
+/**
+ * Takes the key, or says why not. The usual request reads nothing: a failed put brings back the record that it met.
+ * `recordAfter` gives the record to write over that of an ended attempt, or over none. Without one, nothing is written.
+ */
 export async function acquire<Write>(
-  settings: Settings<Write>,
+  protocol: Protocol<Write>,
   request: KeyedRequest,
-  bid: Bid<Write>,
+  recordAfter: (predecessor?: KeyRecord) => NewRecord | undefined,
+  writes: readonly Write[],
   deadline: Deadline,
 ): Promise<Saved | ConditionFailed> {
-  const { store, cache, waitMs } = settings;
+  const { store, cache, waitMs } = protocol;
   const waitEndsAtMs = Date.now() + Math.min(waitMs, deadline.remainingMs / 2);
   const limit = deadline.within(waitMs + STORE_CALL_LIMIT_MS);
   // The cached record, or else a guess that the key is vacant. Only the store's own word may reject a key.
   let snapshot: Snapshot = { record: cache?.get(request.id), nowMs: Date.now() };
-  if (!liveRecordOf(snapshot) && decide(snapshot, request, settings).kind === 'problem') {
-    snapshot = await store.get(request.id, limit);
-  }
 
   for (let round = 1; ; round++) {
-    const decision = decide(snapshot, request, settings);
-    if (decision.kind === 'problem' && decision.code === 'idempotency_key_in_use' && Date.now() < waitEndsAtMs) {
-      await limit.backOff(round);
-      snapshot = await store.get(request.id, limit);
-      continue;
-    }
+    const decision = decide(snapshot, request, protocol);
     const { record: held, nowMs } = snapshot;
-    if (decision.kind === 'replay' && held) cache?.add(held, Date.now() + held.expiresAtMs - nowMs);
-    if (decision.kind !== 'acquire') return decision;
-
-    const { predecessor } = decision;
-    const record = bid.recordAfter(predecessor);
-    if (!record) return WRITTEN;
-    const result = await store.put(record, expectationOf(predecessor), bid.writes, limit);
-    if (result.kind !== 'taken') return result;
-    // A driver resends a write whose reply was lost, and the resend then meets the first one's record.
-    if (result.record?.owner === record.owner && result.record.response === record.response) return WRITTEN;
-    snapshot = result;
+    if (decision.kind === 'acquire') {
+      const record = recordAfter(decision.predecessor);
+      if (!record) return WRITTEN;
+      const result = await store.put(record, expectationOf(decision.predecessor), writes, limit);
+      if (result.kind !== 'taken') return result;
+      if (holds(result, record)) return WRITTEN;
+      snapshot = result;
+    } else if (decision.kind === 'replay') {
+      if (held) cache?.add(held, Date.now() + held.expiresAtMs - nowMs);
+      return decision;
+    } else {
+      if (decision.code === 'idempotency_key_in_use' && Date.now() < waitEndsAtMs) await limit.backOff(round);
+      else if (round > 1 || liveRecordOf(snapshot)) return decision;
+      snapshot = await store.get(request.id, limit);
+    }
   }
 }
+
+/** A driver resends a write whose reply was lost. The resend then meets that write's record, or its owner's next. */
+export const holds = ({ record: found }: Snapshot, { owner, response }: RecordContent): boolean =>
+  found?.owner === owner && found.response === response;
 
 /** A takeover fails if the predecessor has written since, so that it loses no checkpoint and breaks no renewed lease. */
 export const expectationOf = (predecessor: RecordContent | undefined): Expectation =>

@@ -1,12 +1,10 @@
-import type { Deadline } from '../../shared/deadline.js';
 import { isPermanent } from './errors.js';
 import type { Lease } from './lease.js';
-import type { Operation, OutcomeReport } from './operation.js';
+import type { OutcomeReport } from './operation.js';
 import { NOT_STORED } from './record.js';
-import type { RunningOperation } from './running-operation.js';
-import { stepsOf } from './steps.js';
-import { lastCall, RELEASE_RESERVE_MS, RESPONSE_RESERVE_MS } from './times.js';
-import { type Fresh, type Problem, problem, type Replay, reportOf, type Verdict } from './verdict.js';
+import { RunningOperation } from './running-operation.js';
+import { RESPONSE_RESERVE_MS } from './times.js';
+import { type Problem, problem, type Replay, reportOf, unavailable, type Verdict } from './verdict.js';
 
 /** How an adapter's results bear on their key. */
 export interface ResultRules<Result> {
@@ -23,131 +21,117 @@ export interface ResultRules<Result> {
 // How often `ifConditionFails` may decide again. Without a Lambda deadline, nothing else would end it.
 const MAX_ROUNDS = 100;
 
-interface Parts<Result, Write> {
-  readonly lease: Lease<Write>;
-  readonly running: RunningOperation<Result, Write>;
-  readonly rules: ResultRules<Result>;
-  readonly deadline: Deadline;
-  readonly isKeyed: boolean;
-  report(report: OutcomeReport): Promise<void>;
-}
-
 /** One run of a handler under its key. It ends with one of `finish`, `fail`, `abandon` and `forget`. */
-export class Attempt<Result, Write> {
+export class Attempt<Result, Write> extends RunningOperation<Result, Write> {
   readonly kind = 'attempt';
-  readonly operation: Operation<Result, Write>;
   private storeError: unknown;
 
-  constructor(private readonly parts: Parts<Result, Write>) {
-    this.operation = parts.running.operation;
+  constructor(
+    lease: Lease<Write>,
+    tenant: string | undefined,
+    private readonly rules: ResultRules<Result>,
+    private readonly onEnd: (report: OutcomeReport) => Promise<void>,
+  ) {
+    super(lease, tenant);
   }
 
   /** Whether there is neither a key to settle nor a write to make. */
   get isIdle(): boolean {
-    return !this.parts.isKeyed && this.parts.running.writes.length === 0;
+    return !this.isKeyed && this.writes.length === 0;
   }
 
-  /** For a handler that threw: forgets its writes, and renews its lease no more. */
-  discard(): void {
-    this.parts.running.discard();
-  }
-
-  /** Commits the result with the handler's writes, or releases the key. Rethrows what the handler's callbacks throw. */
-  async finish(result: Result): Promise<Verdict<Result>> {
+  /** Commits the result with the handler's writes, or releases the key. Rethrows what the handler throws. */
+  async finish(result: Result | Promise<Result>): Promise<Verdict<Result>> {
     let verdict: Verdict<Result>;
     try {
-      verdict = await this.settle(result, 0);
+      verdict = await this.settle(await result, 0);
     } catch (error) {
-      const failed = await this.fail(error);
-      if (failed.kind === 'rethrow') throw error;
-      return failed;
+      return (await this.fail(error)) ?? Promise.reject(error);
     }
-    return this.end(verdict);
+    await this.end(reportOf(verdict));
+    return verdict;
   }
 
   /** Releases the key of a handler that threw, and so is over. A verdict says more than the error, and replaces it. */
-  async fail(error: unknown): Promise<Replay | Problem | { readonly kind: 'rethrow' }> {
-    const { running, isKeyed } = this.parts;
-    const verdict = (await this.release()) ?? running.problems?.get(error);
-    if (verdict) return this.end(verdict);
-    await this.report(
-      isPermanent(error) ? { outcome: 'failed', error } : { outcome: isKeyed ? 'released' : 'unkeyed' },
-    );
-    return { kind: 'rethrow' };
+  async fail(error: unknown): Promise<Replay | Problem | undefined> {
+    const verdict = (await this.release()) ?? this.problems?.get(error);
+    if (verdict) await this.end(reportOf(verdict));
+    else await this.end(isPermanent(error) ? { outcome: 'failed', error } : { outcome: 'released' });
+    return verdict;
   }
 
   /** Drops the writes. The handler may still be running, so the key is left to its lease, unless it said `markNoEffect`. */
   async abandon(): Promise<Problem> {
-    const { lease, running } = this.parts;
-    const timedOut = problem('timed_out', lease.record);
-    running.abort(timedOut);
-    if (running.hadNoEffect) await this.release();
-    return this.end(timedOut);
+    const timedOut = problem('timed_out', this.lease.record);
+    this.abort(timedOut);
+    if (this.hadNoEffect) await this.release();
+    await this.end(reportOf(timedOut));
+    return timedOut;
   }
 
   /** For a request that reached no handler. A key that nothing has run under is then as if unused. */
   async forget(): Promise<void> {
     await this.release({ reachedNoHandler: true });
-    await this.report({ outcome: this.parts.isKeyed ? 'released' : 'unkeyed' });
+    await this.end({ outcome: 'released' });
+  }
+
+  private get isKeyed(): boolean {
+    return this.operation.tenant !== undefined;
   }
 
   private async settle(result: Result, round: number): Promise<Verdict<Result>> {
-    const { lease, running, rules, deadline } = this.parts;
-    await running.close(deadline.minus(RELEASE_RESERVE_MS));
-    const ending = rules.endingOf(result);
-    const queued = running.writes.splice(0);
-    if (ending !== 'store' && (ending !== 'succeeded' || queued.length === 0)) {
-      return (await this.release()) ?? this.fresh('released', result);
+    const { lease } = this;
+    const { operationId } = this.operation;
+    await this.close();
+    const ending = this.rules.endingOf(result);
+    const queued = this.writes.splice(0);
+    if (ending === 'interrupted' || (ending === 'succeeded' && queued.length === 0)) {
+      return (await this.release()) ?? { kind: 'result', outcome: 'released', operationId, result };
     }
 
-    const { response, error } = ending === 'store' ? this.serialize(result) : { response: NOT_STORED };
-    const committed =
-      error === undefined
-        ? this.fresh('new', result, response)
-        : problem('idempotency_result_not_stored', { ...lease.record, state: 'completed' }, { error });
+    let response: string | undefined;
+    let committed: Verdict<Result>;
+    try {
+      if (ending === 'store' && this.isKeyed) response = this.rules.serialize(result);
+      committed = { kind: 'result', outcome: 'new', operationId, result, response };
+    } catch (error) {
+      committed = problem('idempotency_result_not_stored', { ...lease.record, state: 'completed' }, { error });
+    }
     const writes = queued.map(({ write }) => write);
-    const saved = await lease.commit(response, writes, lastCall(deadline)).catch((storeError: unknown) => {
-      if (isPermanent(storeError)) throw storeError;
-      this.storeError = storeError;
-      return problem('store_unavailable', lease.record, { error: storeError });
+    const saved = await lease.commit(response ?? NOT_STORED, writes).catch((error: unknown) => {
+      this.storeError = error;
+      return unavailable(error, lease.record);
     });
     if (saved.kind === 'written') return committed;
 
+    const timeLeft = lease.invocation.minus(RESPONSE_RESERVE_MS);
     if (saved.kind === 'conditionFailed') {
-      const decideAgain = queued[saved.index]?.options?.ifConditionFails;
+      const decideAgain = queued[saved.index]?.ifConditionFails;
       // Rivals that keep changing one item stop meeting each other.
-      if (decideAgain && round > 0) await Promise.allSettled([deadline.backOff(round - 1)]);
-      if (!decideAgain || round === MAX_ROUNDS || deadline.minus(RESPONSE_RESERVE_MS).passed) {
+      if (decideAgain && round > 0) await Promise.allSettled([timeLeft.backOff(round - 1)]);
+      if (!decideAgain || round === MAX_ROUNDS || timeLeft.passed) {
         return (await this.release()) ?? problem('write_conflict', lease.record);
       }
-      running.isOpen = true;
+      lease.isOpen = true;
       return this.settle(await decideAgain(saved.item), round + 1);
     }
     const isInDoubt = saved.kind === 'problem' && saved.code === 'store_unavailable';
-    if (!isInDoubt || deadline.minus(RESPONSE_RESERVE_MS).passed) return saved;
+    if (!isInDoubt || timeLeft.passed) return saved;
     // The release finds out whether the commit landed although its reply was lost.
     const found = await this.release();
     return found?.kind === 'replay' && found.response === response ? committed : (found ?? saved);
   }
 
-  private serialize(result: Result): { response: string; error?: unknown } {
-    try {
-      return { response: this.parts.isKeyed ? this.parts.rules.serialize(result) : NOT_STORED };
-    } catch (error) {
-      return { response: NOT_STORED, error };
-    }
-  }
-
   /** Gives a verdict only if the key turns out to be settled or taken. After a failed release the lease ends by itself. */
   private async release({ reachedNoHandler = false } = {}): Promise<Replay | Problem | undefined> {
-    const { lease, running, deadline } = this.parts;
-    await running.close(deadline.minus(RELEASE_RESERVE_MS));
-    const state = running.hadNoEffect || reachedNoHandler ? 'refused' : 'interrupted';
+    const { record, checkpoints } = this.lease;
+    await this.close();
+    const state = this.hadNoEffect || reachedNoHandler ? 'refused' : 'interrupted';
     // A finished step has had an effect, even where the state is `refused`.
-    const mayHaveRun = lease.record.mayHaveRun || state === 'interrupted' || stepsOf(lease.checkpoints).size > 0;
-    const isUnused = reachedNoHandler && !mayHaveRun && lease.record.attempt === 1;
+    const mayHaveRun = record.mayHaveRun || state === 'interrupted' || Object.keys(checkpoints.steps).length > 0;
+    const isUnused = reachedNoHandler && !mayHaveRun && record.attempt === 1;
     try {
-      const saved = await lease.release({ state, mayHaveRun, ...(isUnused && { lifeMs: 0 }) }, lastCall(deadline));
+      const saved = await this.lease.save({ state, mayHaveRun, ...(isUnused && { lifeMs: 0 }) });
       return saved.kind === 'written' ? undefined : saved;
     } catch (error) {
       this.storeError ??= error;
@@ -155,21 +139,11 @@ export class Attempt<Result, Write> {
     }
   }
 
-  private fresh(outcome: Fresh<Result>['outcome'], result: Result, stored = NOT_STORED): Fresh<Result> {
-    const { operationId } = this.operation;
-    const response = stored === NOT_STORED ? undefined : stored;
-    return { kind: 'result', outcome: this.parts.isKeyed ? outcome : 'unkeyed', operationId, result, response };
-  }
-
-  private async end<Ended extends Verdict<Result>>(verdict: Ended): Promise<Ended> {
-    await this.report(reportOf(verdict, 'failed'));
-    return verdict;
-  }
-
-  private report(ending: Omit<OutcomeReport, 'tookOver'>): Promise<void> {
-    const { lease, running, report } = this.parts;
-    running.end();
-    const { operationId, attempt } = lease.record;
-    return report({ operationId, ...ending, tookOver: attempt > 1, error: ending.error || this.storeError });
+  private end(ending: Omit<OutcomeReport, 'tookOver'>): Promise<void> {
+    this.stop();
+    const { operationId, attempt } = this.lease.record;
+    const outcome = this.isKeyed || ending.outcome === 'failed' ? ending.outcome : 'unkeyed';
+    const error = ending.error || this.storeError;
+    return this.onEnd({ operationId, ...ending, outcome, tookOver: attempt > 1, error });
   }
 }

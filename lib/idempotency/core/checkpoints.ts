@@ -1,15 +1,23 @@
 import { randomUUID } from 'node:crypto';
 import type { Deadline } from '../../shared/deadline.js';
 import { digest } from '../../shared/digest.js';
+import { expectationOf } from './acquire.js';
 import { PermanentStoreError } from './errors.js';
 import type { RecordContent } from './record.js';
-import type { Expectation, Store } from './store.js';
+import type { Store } from './store.js';
 import { UNFINISHED_LIFE_MS } from './times.js';
 
 /** A checkpoint's name and its JSON value. Without a value, the checkpoint is removed. */
 export type Entry = readonly [name: string, value?: unknown];
 
+/** A step's checkpoint. Only an `atMostOnce` step saves that it has started. */
+export type StepState =
+  { readonly state: 'started' | 'notStored' } | { readonly state: 'finished'; readonly json: string };
+
+const STEP_PREFIX = 'step:';
 const MAX_INLINE_LENGTH = 2048;
+
+export const entryOf = (step: string, state?: StepState): Entry => [STEP_PREFIX + step, state];
 
 /**
  * An operation's saved progress. Each write of its record carries the recent checkpoints. Once those are long they move
@@ -34,8 +42,21 @@ export class Checkpoints {
     this.savedLength = record.checkpoints?.length ?? 0;
   }
 
-  get(name: string): unknown {
-    return (this.recent.has(name) ? this.recent : this.paged).get(name);
+  get all(): Record<string, unknown> {
+    return Object.fromEntries([...new Map([...this.paged, ...this.recent])].filter(([, value]) => value !== undefined));
+  }
+
+  /** The state of each step, by its name. */
+  get steps(): Record<string, StepState['state']> {
+    const steps = Object.entries(this.all as Record<string, StepState>).filter(([name]) =>
+      name.startsWith(STEP_PREFIX),
+    );
+    return Object.fromEntries(steps.map(([name, { state }]) => [name.slice(STEP_PREFIX.length), state]));
+  }
+
+  step(name: string): StepState | undefined {
+    const [key] = entryOf(name);
+    return (this.recent.has(key) ? this.recent : this.paged).get(key) as StepState | undefined;
   }
 
   /** Changes it in memory. The record's next write saves it. */
@@ -43,57 +64,54 @@ export class Checkpoints {
     this.recent.set(name, value);
   }
 
-  get all(): Record<string, unknown> {
-    return Object.fromEntries([...new Map([...this.paged, ...this.recent])].filter(([, value]) => value !== undefined));
-  }
-
-  get hasPages(): boolean {
-    return Object.keys(this.pageCounts).length > 0;
-  }
-
   /** The text for the record's next write, with `more` as if it had been set. */
   text(...more: Entry[]): string | undefined {
     const entries = [...this.recent, ...more];
-    if (entries.length === 0 && !this.hasPages) return undefined;
-    const text = JSON.stringify(
-      this.hasPages ? [this.pageCounts, ...entries.map(toSaved)] : Object.fromEntries(entries),
-    );
+    const hasPages = Object.keys(this.pageCounts).length > 0;
+    if (entries.length === 0 && !hasPages) return undefined;
+    const text = JSON.stringify(hasPages ? [this.pageCounts, ...entries.map(toSaved)] : Object.fromEntries(entries));
     this.savedLength = text.length;
     return text;
   }
 
   /** Reads the pages. With `lifeMs`, it also makes sure that they outlive a record that is given that life. */
   async load(store: Store<unknown>, deadline: Deadline, lifeMs?: number): Promise<void> {
-    const texts = await this.forEachPage(async (series, index) => {
-      const { record, nowMs } = await store.get(pageIdOf(series, index), deadline);
-      if (!record?.checkpoints) {
-        throw new PermanentStoreError(`The store has lost saved steps of operation ${this.record.operationId}.`);
+    const reads = this.pages(lifeMs).map(async (page) => {
+      const { record: found, nowMs } = await store.get(page.id, deadline);
+      if (!found?.checkpoints) {
+        throw new PermanentStoreError(`The store has lost saved steps of operation ${page.operationId}.`);
       }
-      if (lifeMs && record.expiresAtMs < nowMs + lifeMs + UNFINISHED_LIFE_MS / 2) {
-        await store.put(this.page(series, index, record.checkpoints, lifeMs), ownedBy(series), [], deadline);
+      if (lifeMs && found.expiresAtMs < nowMs + lifeMs + UNFINISHED_LIFE_MS / 2) {
+        await store.put({ ...page, checkpoints: found.checkpoints }, expectationOf(page), [], deadline);
       }
-      return record.checkpoints;
+      return JSON.parse(found.checkpoints) as Entry[];
     });
-    for (const text of texts) for (const [name, value] of JSON.parse(text)) this.paged.set(name, value);
+    for (const [name, value] of (await Promise.all(reads)).flat()) this.paged.set(name, value);
   }
 
   /** Moves long checkpoints to a page, before the record names it. The release of an earlier format cannot read one. */
-  async shorten(store: Store<unknown>, lifeMs: number, deadline: Deadline): Promise<void> {
+  async shorten(store: Store<unknown>, deadline: Deadline, lifeMs: number): Promise<void> {
     if (this.savedLength <= MAX_INLINE_LENGTH || this.record.format < 3) return;
-    this.paging ??= this.addPage(store, lifeMs, deadline).finally(() => {
+    this.paging ??= this.addPage(store, deadline, lifeMs).finally(() => {
       this.paging = undefined;
     });
     await this.paging;
   }
 
-  private async addPage(store: Store<unknown>, lifeMs: number, deadline: Deadline): Promise<void> {
+  /** For a completed operation, whose steps may hold personal data. A page that this misses expires by itself. */
+  async dropPages(store: Store<unknown>, deadline: Deadline): Promise<void> {
+    const drops = this.pages().map((page) => store.put({ ...page, lifeMs: 1 }, expectationOf(page), [], deadline));
+    await Promise.allSettled(drops);
+  }
+
+  private async addPage(store: Store<unknown>, deadline: Deadline, lifeMs: number): Promise<void> {
     const entries = [...this.recent];
     const series = this.series ?? randomUUID();
     const index = this.pageCounts[series] ?? 0;
     // A put that fails may still land, so its series ends there.
     this.series = undefined;
-    const page = this.page(series, index, JSON.stringify(entries.map(toSaved)), lifeMs);
-    await store.put(page, { kind: 'vacant' }, [], deadline);
+    const checkpoints = JSON.stringify(entries.map(toSaved));
+    await store.put({ ...this.page(series, index, lifeMs), checkpoints }, { kind: 'vacant' }, [], deadline);
     this.series = series;
     this.savedLength = 0;
     this.pageCounts[series] = index + 1;
@@ -103,33 +121,20 @@ export class Checkpoints {
     }
   }
 
-  /** For a completed operation, whose steps may hold personal data. A page that this misses expires by itself. */
-  async dropPages(store: Store<unknown>, deadline: Deadline): Promise<void> {
-    await this.forEachPage((series, index) => {
-      const empty = { ...this.page(series, index, undefined, 0), lifeMs: 1 };
-      return Promise.allSettled([store.put(empty, ownedBy(series), [], deadline)]);
-    });
-  }
-
-  private forEachPage<Result>(visit: (series: string, index: number) => Promise<Result>): Promise<Result[]> {
-    const counts = Object.entries(this.pageCounts);
-    return Promise.all(
-      counts.flatMap(([series, length]) => Array.from({ length }, (_, index) => visit(series, index))),
+  private pages(recordLifeMs = 0) {
+    return Object.entries(this.pageCounts).flatMap(([series, length]) =>
+      Array.from({ length }, (_, index) => this.page(series, index, recordLifeMs)),
     );
   }
 
   // The margin covers the renewals with which a running attempt extends its record's life.
-  private page(series: string, index: number, checkpoints: string | undefined, recordLifeMs: number) {
+  private page(series: string, index: number, recordLifeMs: number) {
     const { format, fingerprint, operationId, startedAtMs, attempt } = this.record;
     const operation = { format, fingerprint, operationId, startedAtMs, attempt, subject: 'steps', mayHaveRun: false };
-    const own = { id: pageIdOf(series, index), owner: series, revision: 1, state: 'refused', checkpoints } as const;
+    const own = { id: digest(`${series}#${index}`), owner: series, revision: 1, state: 'refused' } as const;
     return { ...operation, ...own, leaseMs: 0, lifeMs: recordLifeMs + UNFINISHED_LIFE_MS };
   }
 }
-
-const pageIdOf = (series: string, index: number): string => digest(`${series}#${index}`);
-
-const ownedBy = (series: string): Expectation => ({ kind: 'owned', owner: series, maxRevision: 1 });
 
 // In an array, JSON would turn `undefined` into `null`.
 const toSaved = (entry: Entry): Entry => (entry[1] === undefined ? [entry[0]] : entry);

@@ -1,12 +1,5 @@
-import { KEY_PROBLEMS, type KeyProblemCode } from './problems.js';
-
-export interface IdempotencyErrorDetails {
-  readonly detail?: string | undefined;
-  readonly operationId?: string | undefined;
-  readonly outcomeIsUnknown?: boolean;
-  /** Becomes the `cause`. */
-  readonly error?: unknown;
-}
+import { isRetryable, KEY_DETAILS, type KeyProblemCode } from './problems.js';
+import type { Problem } from './verdict.js';
 
 /** Why work did not run, or why its result was not kept. Tell it by `name` and `code`. */
 export class IdempotencyError extends Error {
@@ -22,10 +15,10 @@ export class IdempotencyError extends Error {
 
   constructor(
     readonly code: KeyProblemCode,
-    { detail, operationId, outcomeIsUnknown, error }: IdempotencyErrorDetails = {},
+    { detail, operationId, outcomeIsUnknown, error }: Partial<Problem> = {},
   ) {
-    super(detail ?? KEY_PROBLEMS[code].detail, error === undefined ? undefined : { cause: error });
-    this.retryable = KEY_PROBLEMS[code].retryable;
+    super(detail ?? KEY_DETAILS[code], error === undefined ? undefined : { cause: error });
+    this.retryable = isRetryable(code);
     this.operationId = operationId;
     this.outcome = outcomeIsUnknown ? 'unknown' : undefined;
   }

@@ -43,6 +43,21 @@ function refuseCollections(_name: string, value: unknown): unknown {
   return value;
 }
 
+/** Also throws for an instance of a class. It would come back without the class, by which a serializer hides fields. */
+export const toPlainJson = (value: unknown): string => JSON.stringify(value, refuseInstances) ?? '';
+
+function refuseInstances(this: Record<string, object>, name: string, json: unknown): unknown {
+  const given = this[name];
+  if (typeof json !== 'object' || !given || Array.isArray(given) || Buffer.isBuffer(given) || isPlain(given))
+    return json;
+  throw new TypeError(
+    `The value to save holds an instance of ${given.constructor.name}. JSON would lose its class, and a serializer could then no longer hide its fields. Give plain data, such as { id: entity.id } or instanceToPlain(entity).`,
+  );
+}
+
+// `Object.prototype` may be that of another realm, as under Jest.
+const isPlain = (value: object): boolean => !Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype);
+
 /** A copy that later changes to `value` do not reach. A driver's own classes are kept as they are. */
 export function copyOf<Value>(value: Value): Value {
   if (typeof value !== 'object' || value === null) return value;
@@ -51,7 +66,6 @@ export function copyOf<Value>(value: Value): Value {
   if (value instanceof Date || ArrayBuffer.isView(value)) return structuredClone(value);
   if (value instanceof Set) return new Set(copyOf([...value])) as Value;
   if (value instanceof Map) return new Map(copyOf([...value])) as Value;
-  // `Object.prototype` may be that of another realm, as under Jest.
-  if (Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype)) return value;
+  if (!isPlain(value)) return value;
   return Object.fromEntries(Object.entries(value).map(([name, member]) => [name, copyOf(member)])) as Value;
 }

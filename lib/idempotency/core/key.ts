@@ -1,15 +1,5 @@
-import type { KeyProblemCode } from './problems.js';
-
 /** The tenant of all keys where the user has said that they are global. No real tenant is empty. */
 export const GLOBAL_TENANT = '';
-
-/** The scope of HTTP keys in `keyId`, for a service without a `name`. */
-export const HTTP_SCOPE = 'http';
-
-/** The `name` that stands for having none, with which a service keeps the keys that it stored without one. */
-export const UNNAMED = '(unnamed)';
-
-export const httpScopeOf = (name = UNNAMED): string => (name === UNNAMED ? HTTP_SCOPE : `${HTTP_SCOPE}:${name}`);
 
 export const functionScopeOf = (name: string): string => `function:${name}`;
 
@@ -20,7 +10,7 @@ export type KeyValue = KeyPart | readonly (KeyPart | null | undefined)[] | null 
 
 export type KeyReading =
   | { readonly key: string }
-  | { readonly code: Extract<KeyProblemCode, `idempotency_key_${'missing' | 'invalid'}`>; readonly detail?: string };
+  | { readonly code: 'idempotency_key_missing' | 'idempotency_key_invalid'; readonly detail?: string };
 
 /** A composite key with a part missing is missing as a whole: the rest may be shared with other work. */
 export function readKeyValue(value: unknown): KeyReading {

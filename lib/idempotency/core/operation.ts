@@ -28,7 +28,7 @@ export interface Operation<Result = unknown, Write = never> {
   readonly startedAtMs: number;
   /** Whether any earlier attempt may have had an effect. */
   readonly mayHaveRun: boolean;
-  /** The stored format in which the operation began. */
+  /** @internal The stored format in which the operation began, for the payments API's migration. */
   readonly format: number;
   /** Whom the key belongs to. Absent when the request has no key. */
   readonly tenant: string | undefined;
@@ -50,6 +50,7 @@ export interface Operation<Result = unknown, Write = never> {
   /**
    * On PostgreSQL, a step whose SQL commits together with its saved result, or not at all. It is rolled back if `work`
    * throws or the lease is lost. `work` may run again after a conflict, so it must have no effect outside `client`.
+   * It must return plain data, because a saved entity would lose its class.
    */
   transaction<Value>(
     name: string,
@@ -59,6 +60,8 @@ export interface Operation<Result = unknown, Write = never> {
   checkpoint(name: string, value: unknown): Promise<void>;
   /** Says that this attempt, or the step that calls it, is failing before it had any effect, so that a retry may run it. */
   markNoEffect(): void;
+  /** @internal Where responses are serialized by class: steps and checkpoints then take only what transactions do. */
+  refuseInstances(): void;
 }
 
 /**

@@ -1,15 +1,13 @@
 import { checkedStore } from './checked-store.js';
-import type { Policy } from './decide.js';
 import { logError } from './errors.js';
-import type { IgnoredPaths } from './fingerprint.js';
 import type { OutcomeReport } from './operation.js';
 import { ResponseCache } from './response-cache.js';
-import { between, checkOptions, FLAG, FUNCTION, isText, type Rule, withMethod } from './rules.js';
+import { between, checkOptions, FLAG, FUNCTION, isText, type Rule } from './rules.js';
 import type { Store } from './store.js';
 import { TTL_SECONDS } from './times.js';
-import { withoutRecords } from './unkeyed.js';
 
-export interface StoreOptions<Write> {
+/** The options that every adapter takes. */
+export interface ProtocolOptions<Write, Context> {
   /**
    * Where keys live.
    * @default DynamoDB
@@ -20,10 +18,6 @@ export interface StoreOptions<Write> {
    * @default 86400
    */
   readonly ttlSeconds?: number;
-}
-
-/** The options that every adapter takes. */
-export interface ProtocolOptions<Write, Context> extends StoreOptions<Write> {
   /** Dotted paths that do not count when two requests are compared. `*` stands for any member or array item. */
   readonly ignoreFields?: readonly string[];
   /**
@@ -57,31 +51,14 @@ export interface ProtocolOptions<Write, Context> extends StoreOptions<Write> {
 }
 
 /** Checked options, with their defaults. */
-export interface Settings<Write> extends Policy {
-  readonly store: Store<Write>;
-  readonly cache: ResponseCache | undefined;
-  readonly ignored: IgnoredPaths;
-  readonly waitMs: number;
-  readonly writesOnly: boolean;
-  readonly leaseMs: number | undefined;
-}
-
-export interface Protocol<Write, Context> extends Settings<Write> {
-  /** The settings for a request without a key. */
-  readonly unkeyed: Settings<Write>;
-  report(report: OutcomeReport, context: Context | undefined): Promise<void>;
-}
+export type Protocol<Write, Context = never> = ReturnType<typeof createProtocol<Write, Context>>;
 
 /** Makes the store for an adapter that is given none, from that adapter's options. */
 export type DefaultStore = (options: object) => Store<unknown>;
 
-export const STORE_RULES: Record<keyof StoreOptions<never>, Rule> = {
-  store: withMethod('a store, such as redisStore(client)', 'put'),
-  ttlSeconds: between(1, TTL_SECONDS.max),
-};
-
 const PROTOCOL_RULES: Record<keyof ProtocolOptions<never, never>, Rule> = {
-  ...STORE_RULES,
+  store: ['a store, such as redisStore(client)', (value) => typeof Object(value).put === 'function'],
+  ttlSeconds: between(1, TTL_SECONDS.max),
   ignoreFields: ['an array of dotted paths', (value) => Array.isArray(value) && value.every(isText)],
   waitMs: between(0, 900_000),
   atMostOnce: FLAG,
@@ -97,29 +74,25 @@ export function createProtocol<Write, Context>(
   options: ProtocolOptions<Write, Context>,
   ownRules: Record<string, Rule>,
   defaultStore: DefaultStore,
-): Protocol<Write, Context> {
+) {
   checkOptions(caller, options, { ...PROTOCOL_RULES, ...ownRules });
-  const { atMostOnce = false, writesOnly = false, onOutcome } = options;
-  const { store, ttlMs } = openStore(options, defaultStore);
+  const { ttlSeconds = TTL_SECONDS.default, waitMs = 0, atMostOnce = false, writesOnly = false, onOutcome } = options;
+  const store = checkedStore(options.store ?? (defaultStore(options) as Store<Write>));
   if (writesOnly && atMostOnce) {
     throw new TypeError(`${caller}: option "atMostOnce" cannot go with "writesOnly", which runs every duplicate.`);
   }
   if (writesOnly && !store.transact) throw new TypeError(`${caller}: option "writesOnly" needs a store with writes.`);
 
-  const settings = {
+  return {
     store,
-    ttlMs,
+    ttlMs: ttlSeconds * 1000,
     cache: options.cacheSize ? new ResponseCache(options.cacheSize) : undefined,
     ignored: (options.ignoreFields ?? []).map((path) => path.split('.')),
-    waitMs: options.waitMs ?? 0,
+    waitMs,
     atMostOnce,
     writesOnly,
     leaseMs: options.leaseSeconds && options.leaseSeconds * 1000,
-  };
-  return {
-    ...settings,
-    unkeyed: { ...settings, store: withoutRecords(store), cache: undefined },
-    async report(report, context) {
+    async report(report: OutcomeReport, context: Context | undefined): Promise<void> {
       const { code, error, operationId } = report;
       const what =
         code === 'idempotency_result_not_stored' ? 'The result could not be stored.' : 'The idempotency store failed.';
@@ -131,9 +104,4 @@ export function createProtocol<Write, Context>(
       }
     },
   };
-}
-
-export function openStore<Write>(options: StoreOptions<Write>, defaultStore: DefaultStore) {
-  const { store = defaultStore(options) as Store<Write>, ttlSeconds = TTL_SECONDS.default } = options;
-  return { store: checkedStore(store), ttlMs: ttlSeconds * 1000 };
 }

@@ -2,14 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { Deadline } from '../../shared/deadline.js';
 import { timeOfKeyMs } from '../../shared/timed-key.js';
 import { expectationOf } from './acquire.js';
-import { Checkpoints } from './checkpoints.js';
+import { Checkpoints, entryOf } from './checkpoints.js';
 import { lifeMsOf, liveRecordOf } from './decide.js';
 import { toJson } from './json-value.js';
 import { type KeyValue, readKeyValue } from './key.js';
 import { type KeyStatus, statusOfKey } from './key-status.js';
+import type { Protocol } from './protocol.js';
 import { completionOf, keyId, outcomeIsUnknown, type RecordContent } from './record.js';
-import { entryOf, type StepState, stepsOf } from './steps.js';
-import type { Store } from './store.js';
 
 export interface KeyAddress {
   readonly key: KeyValue;
@@ -35,83 +34,76 @@ export interface KeyRepair<Result = unknown> {
   release(address: KeyAddress, options?: RepairOptions): Promise<void>;
 }
 
-/** The keys of one function or service. */
-export interface KeySpace<Result> {
-  readonly store: Store<unknown>;
-  readonly ttlMs: number;
-  readonly scope: string;
-  tenantOf(given: string | undefined): string;
-  serialize(result: Result): string;
-}
-
 type Change = (record: RecordContent, checkpoints: Checkpoints) => Partial<RecordContent>;
 
-export function keyRepair<Result>({ store, ttlMs, scope, tenantOf, serialize }: KeySpace<Result>): KeyRepair<Result> {
-  function locate(address: KeyAddress) {
+/** For the keys of one function or service. */
+export function keyRepair<Result>(
+  { store, ttlMs }: Protocol<unknown>,
+  scope: string,
+  tenantOf: (given: string | undefined) => string,
+  serialize: (result: Result) => string,
+): KeyRepair<Result> {
+  const deadline = Deadline.of();
+
+  async function find(address: KeyAddress) {
     const reading = readKeyValue(address?.key);
-    if ('code' in reading) {
+    if ('code' in reading)
       throw new TypeError('Give the key as { key, tenant }, with a string, an integer or an array.');
-    }
-    return { id: keyId(scope, tenantOf(address.tenant?.toString()), reading.key), keyTimeMs: timeOfKeyMs(reading.key) };
+    const snapshot = await store.get(keyId(scope, tenantOf(address.tenant?.toString()), reading.key), deadline);
+    return { found: liveRecordOf(snapshot), nowMs: snapshot.nowMs, keyTimeMs: timeOfKeyMs(reading.key) };
   }
 
   async function repair(address: KeyAddress, force: boolean | undefined, change: Change): Promise<void> {
-    const { id, keyTimeMs } = locate(address);
-    const snapshot = await store.get(id, Deadline.of());
-    const found = liveRecordOf(snapshot);
+    const { found, nowMs, keyTimeMs } = await find(address);
     if (!found) throw new Error('The key is unused or has expired. Check its name and its tenant.');
     if (found.state === 'completed') throw new Error('The key is completed, and a stored result never changes.');
-    if (found.leaseEndsAtMs > snapshot.nowMs && !force) {
-      const until = new Date(found.leaseEndsAtMs).toISOString();
+    const { leaseEndsAtMs, expiresAtMs: _expiry, ...content } = found;
+    if (leaseEndsAtMs > nowMs && !force) {
+      const until = new Date(leaseEndsAtMs).toISOString();
       throw new Error(`An attempt holds the key until ${until}. Wait, or pass { force: true } if it is dead.`);
     }
+    const checkpoints = new Checkpoints(found);
+    await checkpoints.load(store, deadline, lifeMsOf(found.state, keyTimeMs, ttlMs, nowMs));
     // The new owner fences off an attempt that is still running. The format stays, since the fingerprint does.
-    const { leaseEndsAtMs: _lease, expiresAtMs: _expiry, ...content } = found;
     const state = found.state === 'running' ? 'interrupted' : found.state;
     const taken = { ...content, state, owner: randomUUID(), revision: 1, mayHaveRun: outcomeIsUnknown(found) };
-    const checkpoints = new Checkpoints(found);
-    await checkpoints.load(store, Deadline.of(), lifeMsOf(false, keyTimeMs, ttlMs, snapshot.nowMs));
     const record = { ...taken, ...change(found, checkpoints) };
-    const lifeMs = lifeMsOf(record.state === 'completed', keyTimeMs, ttlMs, snapshot.nowMs);
-    const result = await store.put({ ...record, leaseMs: 0, lifeMs }, expectationOf(found), [], Deadline.of());
+    const lifeMs = lifeMsOf(record.state, keyTimeMs, ttlMs, nowMs);
+    const result = await store.put({ ...record, leaseMs: 0, lifeMs }, expectationOf(found), [], deadline);
     if (result.kind === 'taken' && result.record?.owner !== record.owner) {
       throw new Error('The key changed in the meantime, and was not repaired. Inspect it again.');
     }
-    if (record.state === 'completed') await checkpoints.dropPages(store, Deadline.of());
+    if (record.state === 'completed') await checkpoints.dropPages(store, deadline);
   }
 
   return {
     async inspect(address) {
-      const snapshot = await store.get(locate(address).id, Deadline.of());
-      const record = liveRecordOf(snapshot);
-      const checkpoints = record && new Checkpoints(record);
-      await checkpoints?.load(store, Deadline.of());
-      return statusOfKey(snapshot, checkpoints);
+      const { found, nowMs } = await find(address);
+      if (!found) return undefined;
+      const checkpoints = new Checkpoints(found);
+      await checkpoints.load(store, deadline);
+      return statusOfKey(found, nowMs, checkpoints);
     },
 
     resolve: (address: KeyAddress, result: Result, { step, force }: RepairOptions = {}) =>
-      repair(address, force, (record, checkpoints) =>
-        step === undefined
-          ? completionOf(record, serialize(result))
-          : withSteps(checkpoints, [openStep(checkpoints, step)], { state: 'finished', json: toJson(result) }),
-      ),
+      repair(address, force, (record, checkpoints) => {
+        if (step === undefined) return completionOf(record, serialize(result));
+        const finished = entryOf(openStep(checkpoints, step), { state: 'finished', json: toJson(result) });
+        return { checkpoints: checkpoints.text(finished) };
+      }),
 
     release: (address, { step, force } = {}) =>
       repair(address, force, (_record, checkpoints) => {
-        const started = [...stepsOf(checkpoints)].filter(([, { state }]) => state === 'started');
-        const names = step === undefined ? started.map(([name]) => name) : [openStep(checkpoints, step)];
-        return { state: 'refused', ...withSteps(checkpoints, names, undefined) };
+        const started = Object.keys(checkpoints.steps).filter((name) => checkpoints.step(name)?.state === 'started');
+        const names = step === undefined ? started : [openStep(checkpoints, step)];
+        return { state: 'refused', checkpoints: checkpoints.text(...names.map((name) => entryOf(name))) };
       }),
   };
 }
 
 /** The name, if the step has run and has no result. A misspelled one would otherwise pass in silence. */
 function openStep(checkpoints: Checkpoints, name: string): string {
-  const state = stepsOf(checkpoints).get(name)?.state;
+  const state = checkpoints.step(name)?.state;
   if (state === 'started' || state === 'notStored') return name;
   throw new Error(`The step ${JSON.stringify(name)} ${state ? 'has finished' : 'has not started'}: nothing to repair.`);
 }
-
-const withSteps = (checkpoints: Checkpoints, names: string[], step: StepState | undefined) => ({
-  checkpoints: checkpoints.text(...names.map((name) => entryOf(name, step))),
-});

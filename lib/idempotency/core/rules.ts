@@ -10,11 +10,6 @@ export const between = (min: number, max: number): Rule => [
   (value) => typeof value === 'number' && Number.isInteger(value) && value >= min && value <= max,
 ];
 
-export const withMethod = (expected: string, method: string): Rule => [
-  expected,
-  (value) => typeof value === 'object' && value !== null && typeof Reflect.get(value, method) === 'function',
-];
-
 /** Throws for an unknown or a bad option, so that a mistake fails at start-up. */
 export function checkOptions(caller: string, options: object, rules: Readonly<Record<string, Rule>>): void {
   for (const [name, value] of Object.entries(options)) {

@@ -1,39 +1,28 @@
-import type { OutcomeReport } from './operation.js';
-import { KEY_PROBLEMS, type KeyProblemCode, REUSED_WHILE_UNKNOWN } from './problems.js';
+import { isPermanent } from './errors.js';
+import type { Outcome, OutcomeReport } from './operation.js';
+import { KEY_DETAILS, type KeyProblemCode, REUSED_WHILE_UNKNOWN } from './problems.js';
 import { NOT_STORED, outcomeIsUnknown, type RecordContent } from './record.js';
 import type { Written } from './store.js';
 
 /** The handler ran, and this is what to send. It differs from what the handler returned after `ifConditionFails`. */
-export interface Fresh<Result> {
+interface Fresh<Result> {
   readonly kind: 'result';
-  readonly outcome: 'new' | 'released' | 'unkeyed';
+  readonly outcome: 'new' | 'released';
   readonly operationId: string;
   readonly result: Result;
   /** What `serialize` made of it, if that was stored. The result itself may have changed since. */
-  readonly response: string | undefined;
+  readonly response?: string;
 }
 
 export interface Replay {
   readonly kind: 'replay';
-  readonly outcome: 'replayed';
   readonly operationId: string;
   /** What `serialize` made of the first result. */
   readonly response: string;
 }
 
 /** The library's own error response. */
-export interface Problem {
-  readonly kind: 'problem';
-  readonly code: KeyProblemCode;
-  readonly detail: string;
-  /** Absent, as `subject` is, when no stored operation is known. */
-  readonly operationId: string | undefined;
-  readonly subject: string | undefined;
-  /** Whether the key's operation may have had an effect that no final response tells of. */
-  readonly outcomeIsUnknown: boolean;
-  /** The store's error, or why the result could not be serialized. Never for the caller's eyes. */
-  readonly error?: unknown;
-}
+export type Problem = ReturnType<typeof problem>;
 
 /** How a write of the record went. A `Replay` means that a response is stored, and a `Problem` that the key is lost. */
 export type Saved = Written | Replay | Problem;
@@ -41,38 +30,45 @@ export type Saved = Written | Replay | Problem;
 /** How a request ends, unless it ends in a thrown error. */
 export type Verdict<Result> = Fresh<Result> | Replay | Problem;
 
-/** `record` is the key's record, if one is known. */
+/** `record` is the key's, if one is known. `error` is the store's or the serializer's, and never for the caller's eyes. */
 export function problem(
   code: KeyProblemCode,
-  record: RecordContent | undefined,
+  record?: RecordContent,
   { detail, error }: { detail?: string; error?: unknown } = {},
-): Problem {
+) {
+  const { operationId, subject } = record ?? {};
   const isUnknown = record
     ? outcomeIsUnknown(record)
     : code === 'idempotency_key_expired' || code === 'store_unavailable';
-  return {
-    kind: 'problem',
-    code,
-    detail:
-      detail ?? (code === 'idempotency_key_reused' && isUnknown ? REUSED_WHILE_UNKNOWN : KEY_PROBLEMS[code].detail),
-    operationId: record?.operationId,
-    subject: record?.subject,
-    outcomeIsUnknown: isUnknown,
-    error,
-  };
+  detail ??= code === 'idempotency_key_reused' && isUnknown ? REUSED_WHILE_UNKNOWN : KEY_DETAILS[code];
+  return { kind: 'problem', code, detail, operationId, subject, outcomeIsUnknown: isUnknown, error } as const;
 }
 
-/** What every repeat of a completed operation gets. */
-export function replay(record: RecordContent, response: string): Replay | Problem {
+/** The problem for a store's error. One that no retry mends is thrown again. */
+export function unavailable(error: unknown, record?: RecordContent): Problem {
+  if (isPermanent(error)) throw error;
+  return problem('store_unavailable', record, { error });
+}
+
+/** What every repeat of a completed operation gets. Nothing if it is not completed. */
+export function replay(record: RecordContent): Replay | Problem | undefined {
+  const { operationId, response } = record;
   if (response === NOT_STORED) return problem('idempotency_result_not_stored', record);
-  return { kind: 'replay', outcome: 'replayed', operationId: record.operationId, response };
+  return response === undefined ? undefined : { kind: 'replay', operationId, response };
 }
 
 /** `ofProblem` is the outcome of a problem that is not the store's failure. */
-export function reportOf(verdict: Verdict<unknown>, ofProblem: 'rejected' | 'failed'): OutcomeReport {
+export function reportOf(verdict: Verdict<unknown>, ofProblem: Outcome = 'failed'): OutcomeReport {
   const { operationId } = verdict;
-  if (verdict.kind !== 'problem') return { outcome: verdict.outcome, operationId, tookOver: false };
+  if (verdict.kind === 'replay') return { outcome: 'replayed', operationId, tookOver: false };
+  if (verdict.kind === 'result') return { outcome: verdict.outcome, operationId, tookOver: false };
   const { code, subject, error } = verdict;
-  const outcome = code === 'store_unavailable' ? 'failed' : ofProblem;
-  return { outcome, code, subject, operationId, tookOver: false, error };
+  return {
+    outcome: code === 'store_unavailable' ? 'failed' : ofProblem,
+    code,
+    subject,
+    operationId,
+    tookOver: false,
+    error,
+  };
 }

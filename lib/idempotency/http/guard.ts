@@ -91,7 +91,7 @@ export class Guard<Source, Context, Write> {
       finish,
       async fail(error) {
         const verdict = await attempt.fail(error);
-        return verdict.kind === 'rethrow' ? undefined : reply(verdict);
+        return verdict && reply(verdict);
       },
       // Without a key there is no lease to wait for.
       abandon: async () => (attempt.isIdle ? finish(undefined) : reply(await attempt.abandon())),

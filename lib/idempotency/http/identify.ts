@@ -1,13 +1,14 @@
 import { KEY_HEADER, readKeyHeader } from '../../shared/key-header.js';
 import { timeOfKeyMs } from '../../shared/timed-key.js';
 import type { IgnoredPaths } from '../core/fingerprint.js';
-import { GLOBAL_TENANT, httpScopeOf, readKeyValue, readTenant } from '../core/key.js';
+import { GLOBAL_TENANT, readKeyValue, readTenant } from '../core/key.js';
 import { keyId } from '../core/record.js';
 import type { Invocation, KeyedRequest } from '../core/request.js';
 import type { HttpOptions } from './options.js';
 import { type HttpProblem, USED_WITH_OTHER_SERVICE } from './problem.js';
 import type { HttpRequest } from './request.js';
 import { fingerprintRequest } from './request-fingerprint.js';
+import { httpScopeOf } from './scope.js';
 
 /** One request. `source` and `context` are the framework's own objects, for the user's option functions. */
 export interface Call<Source, Context> extends Invocation<Context> {

@@ -1,7 +1,8 @@
-import { type KeyValue, type TenantValue, UNNAMED } from '../core/key.js';
+import type { KeyValue, TenantValue } from '../core/key.js';
 import type { ProtocolOptions } from '../core/protocol.js';
 import { FLAG, FUNCTION, isText, type Rule, TEXT } from '../core/rules.js';
 import { TABLE_RULES, type TableOptions } from '../table-options.js';
+import { UNNAMED } from './scope.js';
 
 type TenantOption<Source, Context> =
   'global' | ((source: Source, context: Context) => TenantValue | Promise<TenantValue>);

@@ -1,4 +1,4 @@
-import { KEY_PROBLEMS, type KeyProblemCode } from '../core/problems.js';
+import { isRetryable, KEY_DETAILS, type KeyProblemCode } from '../core/problems.js';
 import type { Reply } from './response.js';
 
 export interface ProblemKind {
@@ -10,7 +10,8 @@ export interface ProblemKind {
 }
 
 const kindOf = (code: KeyProblemCode, status: number, title: string): ProblemKind => ({
-  ...KEY_PROBLEMS[code],
+  retryable: isRetryable(code),
+  detail: KEY_DETAILS[code],
   status,
   title,
 });

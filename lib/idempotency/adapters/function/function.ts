@@ -16,7 +16,7 @@ import { createProtocol, type ProtocolOptions } from '../../core/protocol.js';
 import { keyId } from '../../core/record.js';
 import type { KeyedRequest } from '../../core/request.js';
 import { FLAG, FUNCTION, TEXT } from '../../core/rules.js';
-import { type ResultRules, run } from '../../core/run.js';
+import { begin, type ResultRules } from '../../core/run.js';
 import { HTTP_PROBLEMS } from '../../http/problem.js';
 import { dynamoDBStore } from '../../stores/dynamodb/dynamodb-store.js';
 import { TABLE_RULES, type TableOptions } from '../../table-options.js';
@@ -128,9 +128,9 @@ export function idempotent<
       await protocol.report({ outcome: 'rejected', code: request.code, tookOver: false }, context);
       throw withStatus(request);
     }
-    const verdict = await run(protocol, request, { context, timer: timerOf(context) }, RESULT_RULES, (operation) =>
-      work(input, operation, context as Context),
-    );
+    const attempt = await begin(protocol, request, { context, timer: timerOf(context) }, RESULT_RULES);
+    const run = async (operation: Operation<unknown, Write>) => work(input, operation, context as Context);
+    const verdict = attempt.kind === 'attempt' ? await attempt.finish(run(attempt.operation)) : attempt;
     if (verdict.kind === 'problem') throw withStatus(new IdempotencyError(verdict.code, verdict));
     const json = verdict.kind === 'replay' ? verdict.response : (verdict.response ?? toJson(verdict.result));
     const result = fromJson(json) as Stored<Result>;

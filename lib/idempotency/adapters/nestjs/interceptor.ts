@@ -74,6 +74,7 @@ export class IdempotencyInterceptor implements NestInterceptor, OnModuleInit {
     const exchange = await platform.admit(guard, request, response);
     if (!exchange) return afterResponse(response);
 
+    exchange.operation.refuseInstances();
     request.idempotency = operationFor(exchange, async (respond) => {
       await respond();
       throw new TypeError('`ifConditionFails` must throw, since what it returns would miss the interceptors.');

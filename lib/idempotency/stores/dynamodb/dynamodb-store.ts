@@ -1,7 +1,6 @@
 import { Database, type DynamoDBSender, type Item, type Write } from '../../../shared/database.js';
 import type { Deadline } from '../../../shared/deadline.js';
 import { createDynamoDBClient } from '../../../shared/dynamodb-client.js';
-import { gatherPuts } from '../../core/gather.js';
 import type { NewRecord } from '../../core/record.js';
 import {
   type Expectation,
@@ -14,6 +13,7 @@ import {
   type Written,
 } from '../../core/store.js';
 import type { TableOptions } from '../../table-options.js';
+import { gatherPuts } from '../gather.js';
 import { Batches, MAX_STATEMENTS } from './batch.js';
 import { toItem, toRecord } from './key-item.js';
 import { keyTableNameOf } from './key-table.js';

@@ -1,8 +1,8 @@
 import { Deadline } from '../../../shared/deadline.js';
-import { gatherPuts } from '../../core/gather.js';
 import { checkOptions, FUNCTION, type Rule } from '../../core/rules.js';
 import type { Store } from '../../core/store.js';
 import { STORE_CALL_LIMIT_MS } from '../../core/times.js';
+import { gatherPuts } from '../gather.js';
 import { retrying } from './errors.js';
 import { KeyTable, putMany, putOne, type Query, queryOn } from './key-table.js';
 import { borrow, type Connection, copyOf, type Pool, type PostgresPool } from './pool.js';

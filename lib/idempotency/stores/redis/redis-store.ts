@@ -1,7 +1,7 @@
 import { PermanentStoreError } from '../../core/errors.js';
-import { gatherPuts } from '../../core/gather.js';
 import { checkOptions, type Rule, TEXT } from '../../core/rules.js';
 import { type Put, type Snapshot, type Store, type Taken, WRITTEN, type Written } from '../../core/store.js';
+import { gatherPuts } from '../gather.js';
 import { awaitConnection, evaluate, isRedisClient, type RedisClient } from './client.js';
 import { confirmer } from './durability.js';
 import { EVICTION_POLICY, GET, PUT } from './scripts.js';

@@ -1,6 +1,6 @@
 import timers from 'node:timers';
 import { type Deadline, outOfTime } from '../../shared/deadline.js';
-import type { Put, Taken, Written } from './store.js';
+import type { Put, Taken, Written } from '../core/store.js';
 
 type PutOne = (put: Put, deadline: Deadline) => Promise<Written | Taken>;
 

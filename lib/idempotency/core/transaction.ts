@@ -1,0 +1,61 @@
+import type { Entry } from './checkpoints.js';
+import type { Lease } from './lease.js';
+import { type Put, WRITTEN } from './store.js';
+import { lastCall } from './times.js';
+import type { Saved } from './verdict.js';
+
+/** Commits what `work` does together with the checkpoint that it returns. */
+export function commitWith(lease: Lease<unknown>, work: (client: unknown) => Promise<Entry>): Promise<Saved> {
+  const { store } = lease.protocol;
+  if (!store.transaction) throw new TypeError('transaction(): it needs the PostgreSQL store.');
+  let offer: { readonly entry: Entry; readonly put: Put } | undefined;
+  let resumeWrites: (() => void) | undefined;
+  let runs = 0;
+  let isOver = false;
+
+  async function run(client: unknown): Promise<Put> {
+    // The store has rolled any earlier run back.
+    resumeWrites?.();
+    resumeWrites = offer = undefined;
+    if (++runs === 2) lease.reruns++;
+    const entry = await work(client);
+    while (lease.committing) await lease.committing;
+    if (isOver) throw new Error('The store has given the transaction up.');
+    lease.committing = new Promise((resolve) => {
+      resumeWrites = () => {
+        lease.committing = undefined;
+        resolve();
+      };
+    });
+    await lease.prepareSave();
+    offer = { entry, put: lease.next({}, entry) };
+    return offer.put;
+  }
+
+  // After a commit without a reply. This put expects what the transaction's did, so only one of them can land.
+  async function settle(error: unknown) {
+    if (!offer) throw error;
+    const { record } = lease.next({});
+    lease.doubt = new Error('It is unknown whether a transaction has committed.', { cause: error });
+    const found = await store.put(record, offer.put.expected, [], lastCall(lease.invocation));
+    lease.doubt = undefined;
+    if (found.kind !== 'taken') throw error;
+    if (found.record?.owner !== record.owner) return found;
+    if (found.record.revision !== offer.put.record.revision) throw error;
+    return WRITTEN;
+  }
+
+  return store
+    .transaction(run, lastCall(lease.invocation))
+    .catch(settle)
+    .then((result) => {
+      if (result.kind === 'taken') return lease.refusal(result);
+      if (offer) lease.checkpoints.set(...offer.entry);
+      return result;
+    })
+    .finally(() => {
+      isOver = true;
+      if (runs > 1) lease.reruns--;
+      resumeWrites?.();
+    });
+}
