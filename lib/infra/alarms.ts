@@ -1,24 +1,17 @@
 import { Duration } from 'aws-cdk-lib';
 import type { HttpApi } from 'aws-cdk-lib/aws-apigatewayv2';
-import {
-  type AlarmProps,
-  type IMetric,
-  MathExpression,
-  type Metric,
-  type MetricOptions,
-  TreatMissingData,
-} from 'aws-cdk-lib/aws-cloudwatch';
+import { type AlarmProps, type IMetric, MathExpression, TreatMissingData } from 'aws-cdk-lib/aws-cloudwatch';
 import { RECONCILE_INTERVAL_SECONDS } from '../api/contract/definition.js';
 import type { MetricName } from '../api/contract/metrics.js';
 import type { Outbox } from './outbox.js';
 
 export interface MetricSources {
-  readonly metric: (name: MetricName, options?: MetricOptions) => Metric;
+  readonly metric: (name: MetricName, options?: { period: Duration }) => IMetric;
   readonly api: HttpApi;
   readonly outbox: Outbox;
 }
 
-type Rule = Pick<AlarmProps, 'metric' | 'threshold' | 'treatMissingData'> & { meaning: string; periods?: number };
+type Rule = Partial<AlarmProps> & Pick<AlarmProps, 'metric' | 'threshold'> & { meaning: string };
 
 /** The alarms by name. Each has a section of that name in docs/guides/on-call.md. */
 export function alarmRules({ metric, api, outbox }: MetricSources): Record<string, Rule> {
@@ -29,7 +22,7 @@ export function alarmRules({ metric, api, outbox }: MetricSources): Record<strin
       meaning: 'Many requests find their key still running (409).',
       metric: percent('KeyInUse', metric('KeyInUse'), requests, 50),
       threshold: 20,
-      periods: 2,
+      evaluationPeriods: 2,
     },
     KeyReusedSpike: {
       meaning: 'Keys are being reused for different requests (422).',
@@ -66,7 +59,7 @@ export function alarmRules({ metric, api, outbox }: MetricSources): Record<strin
       meaning: 'The reconciler is over an hour behind, or is not running.',
       metric: metric('ReconcilerLag', { period }),
       threshold: 3600,
-      periods: 3,
+      evaluationPeriods: 3,
       treatMissingData: TreatMissingData.BREACHING,
     },
     UnrecordedObjects: {
@@ -78,7 +71,7 @@ export function alarmRules({ metric, api, outbox }: MetricSources): Record<strin
       meaning: 'The pipe to the event bus keeps failing, and AWS may stop it.',
       metric: outbox.failures,
       threshold: 1,
-      periods: 2,
+      evaluationPeriods: 2,
     },
     UndeliveredEvents: {
       meaning: 'Events could not be put on the event bus.',

@@ -1,11 +1,11 @@
 import { CfnAuthorizer, type HttpRouteAuthorizerConfig, type IHttpRouteAuthorizer } from 'aws-cdk-lib/aws-apigatewayv2';
 import { HttpIamAuthorizer, HttpJwtAuthorizer } from 'aws-cdk-lib/aws-apigatewayv2-authorizers';
 import type { IConstruct } from 'constructs';
+import { tenantSettingOf } from '../api/index.js';
 import type { PaymentsApiProps } from './props.js';
 
 /** How the gateway tells callers apart. */
-export type Callers =
-  { readonly kind: 'iam' } | { readonly kind: 'jwt'; readonly issuer: string } | { readonly kind: 'lambda' };
+export type Callers = { readonly kind: 'iam' | 'jwt' | 'lambda'; readonly issuer?: string };
 
 export function authorizerOf({ authorizer, jwtIssuer, jwtAudience = [] }: PaymentsApiProps): IHttpRouteAuthorizer {
   if (authorizer) return authorizer;
@@ -14,28 +14,20 @@ export function authorizerOf({ authorizer, jwtIssuer, jwtAudience = [] }: Paymen
 }
 
 /** An authorizer shows what it is only when it is bound to a route. `api` is the scope that it was bound in. */
-export function callersOf(
-  api: IConstruct,
-  { authorizationType, authorizerId = '' }: HttpRouteAuthorizerConfig,
-): Callers {
-  switch (authorizationType) {
-    case 'AWS_IAM':
-      return { kind: 'iam' };
-    case 'CUSTOM':
-      return { kind: 'lambda' };
-    case 'JWT': {
-      const jwt = api.node.findAll().find(CfnAuthorizer.isCfnAuthorizer)?.jwtConfiguration;
-      // An imported authorizer does not show its issuer, so its id stands for it.
-      return { kind: 'jwt', issuer: (jwt && 'issuer' in jwt && jwt.issuer) || authorizerId };
-    }
-    default:
-      throw new Error('PaymentsApi: authorizer must check callers. With this one, anybody could move money.');
+export function callersOf(api: IConstruct, { authorizationType, authorizerId }: HttpRouteAuthorizerConfig): Callers {
+  if (authorizationType === 'AWS_IAM') return { kind: 'iam' };
+  if (authorizationType === 'CUSTOM') return { kind: 'lambda' };
+  if (authorizationType !== 'JWT') {
+    throw new Error('PaymentsApi: authorizer must check callers. With this one, anybody could move money.');
   }
+  const jwt = api.node.findAll().find(CfnAuthorizer.isCfnAuthorizer)?.jwtConfiguration;
+  // An imported authorizer does not show its issuer, so its id stands for it.
+  return { kind: 'jwt', issuer: (jwt && 'issuer' in jwt && jwt.issuer) || authorizerId };
 }
 
 /** Says in a few words who the tenants are. Two deploys with the same words have the same tenants. */
-export const describeTenants = (callers: Callers, rule: string | undefined): string =>
-  rule === 'shared' ? rule : [callers.kind, callers.kind === 'jwt' && callers.issuer, rule].filter(Boolean).join(' ');
+export const describeTenants = ({ kind, issuer }: Callers, rule: string | undefined): string =>
+  rule === 'shared' ? rule : [kind, issuer, tenantSettingOf(rule)].filter(Boolean).join(' ');
 
 export function checkTenant({ kind }: Callers, tenant: PaymentsApiProps['tenant']): void {
   if (!tenant && kind !== 'iam') {

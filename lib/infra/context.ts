@@ -7,21 +7,11 @@ import type { PaymentsApiProps, TenantRule } from './props.js';
 /** The key in cdk.json's context that holds each mode's settings. */
 const CONTEXT_KEY = 'idempotent-payments';
 
-export interface StackSettings extends PaymentsApiProps {
-  readonly terminationProtection?: boolean;
-}
-
 // `-c` gives every value as text, and cdk.json gives it as JSON. The construct checks what the values mean.
 const asText = v.pipe(v.unknown(), v.transform(String));
 const text = v.optional(v.string('text'));
 const wholeNumber = v.optional(v.pipe(asText, v.digits('a whole number'), v.transform(Number)));
-const flag = v.optional(
-  v.pipe(
-    asText,
-    v.picklist(['true', 'false'], 'true or false'),
-    v.transform((value) => value === 'true'),
-  ),
-);
+const flag = v.optional(v.pipe(asText, v.picklist(['true', 'false'], 'true or false'), v.parseJson(), v.boolean()));
 
 const Settings = v.object({
   jwtIssuer: text,
@@ -45,7 +35,7 @@ const SettingsByMode = v.record(Mode, v.record(SettingName, v.unknown(), 'an obj
 const Context = v.object({ mode: v.optional(Mode, 'sandbox'), [CONTEXT_KEY]: v.optional(SettingsByMode, {}) });
 
 /** The chosen mode's settings from cdk.json, and any others that were given by `-c`. */
-export function settingsFromContext(node: Node): StackSettings {
+export function settingsFromContext(node: Node): PaymentsApiProps & { terminationProtection?: boolean } {
   const { mode, [CONTEXT_KEY]: byMode } = parse(Context, node.getAllContext());
   const values = { ...byMode[mode] };
   for (const name of SETTING_NAMES) {

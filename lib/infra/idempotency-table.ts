@@ -5,7 +5,8 @@ import type { Grant, IGrantable } from 'aws-cdk-lib/aws-iam';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
 import { Construct } from 'constructs';
 import { KEY_TABLE, KEY_TABLE_ACTIONS, KEY_TABLE_VARIABLE } from '../idempotency/internal.js';
-import { createTable, grantActions } from './tables.js';
+import { grantActions } from './grants.js';
+import { createTable } from './tables.js';
 
 export interface IdempotencyTableProps {
   /** @default a name that CloudFormation makes */

@@ -1,7 +1,8 @@
-import { Annotations, ArnFormat, Stack } from 'aws-cdk-lib';
+import { Annotations, Stack } from 'aws-cdk-lib';
 import { PolicyStatement, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
 import type { Construct } from 'constructs';
+import { arnOf } from './grants.js';
 
 /**
  * Lets CloudWatch write the logs and publish the alarms. The conditions name no single resource, because the key may
@@ -9,12 +10,6 @@ import type { Construct } from 'constructs';
  */
 export function allowCloudWatch(scope: Construct, key: IKey): boolean {
   const stack = Stack.of(scope);
-  const logGroups = stack.formatArn({
-    service: 'logs',
-    resource: 'log-group',
-    resourceName: '*',
-    arnFormat: ArnFormat.COLON_RESOURCE_NAME,
-  });
   const allow = (service: string, actions: string[], conditions: Record<string, unknown>) =>
     key.addToResourcePolicy(
       new PolicyStatement({ principals: [new ServicePrincipal(service)], actions, resources: ['*'], conditions }),
@@ -23,7 +18,7 @@ export function allowCloudWatch(scope: Construct, key: IKey): boolean {
   const { statementAdded } = allow(
     `logs.${stack.region}.amazonaws.com`,
     ['kms:Encrypt', 'kms:Decrypt', 'kms:ReEncrypt*', 'kms:GenerateDataKey*', 'kms:DescribeKey'],
-    { ArnLike: { 'kms:EncryptionContext:aws:logs:arn': logGroups } },
+    { ArnLike: { 'kms:EncryptionContext:aws:logs:arn': arnOf(scope, 'logs', 'log-group', '*') } },
   );
   allow('cloudwatch.amazonaws.com', ['kms:Decrypt', 'kms:GenerateDataKey*'], {
     StringEquals: { 'aws:SourceAccount': stack.account },

@@ -2,16 +2,14 @@ import { Duration, Stack, Validations } from 'aws-cdk-lib';
 import { Metric } from 'aws-cdk-lib/aws-cloudwatch';
 import type { Table } from 'aws-cdk-lib/aws-dynamodb';
 import type { IEventBus } from 'aws-cdk-lib/aws-events';
-import { Grant, type IGrantable, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
+import { type IGrantable, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { CfnPipe } from 'aws-cdk-lib/aws-pipes';
 import { Queue, QueueEncryption } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
 import { EVENT_DETAIL_TYPE, EVENT_SOURCE, eventDetailJson } from '../payments/index.js';
+import { allow } from './grants.js';
 
 const READ_STREAM = ['dynamodb:GetShardIterator', 'dynamodb:GetRecords'];
-
-const allow = (grantee: IGrantable, resourceArn: string, ...actions: string[]) =>
-  Grant.addToPrincipal({ grantee, actions, resourceArns: [resourceArn] });
 
 /** Carries each write that has an `event` from the payments table's stream to the bus, with no code of ours. */
 export class Outbox extends Construct {

@@ -1,32 +1,34 @@
-import { Duration, RemovalPolicy } from 'aws-cdk-lib';
+import { RemovalPolicy, Stack } from 'aws-cdk-lib';
 import type { HttpApi, HttpStage } from 'aws-cdk-lib/aws-apigatewayv2';
 import { type Dashboard, Metric, type MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
 import type { Table } from 'aws-cdk-lib/aws-dynamodb';
 import { EventBus, type IEventBus } from 'aws-cdk-lib/aws-events';
 import type { Grant, IGrantable } from 'aws-cdk-lib/aws-iam';
 import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
+import { LogGroup } from 'aws-cdk-lib/aws-logs';
 import type { Topic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
 import { FUNCTION_NAMES, type FunctionName, type ScopeId, TABLES } from '../api/contract/definition.js';
 import { METRIC_UNITS, METRICS_DIMENSION, METRICS_NAMESPACE, type MetricName } from '../api/contract/metrics.js';
 import { tenantSettingOf } from '../api/index.js';
 import { TTL_SECONDS } from '../idempotency/internal.js';
-import { checkTenant, describeTenants } from './authorizer.js';
+import type { TableShape } from '../shared/table-shape.js';
+import type { MetricSources } from './alarms.js';
+import { createServiceFunction, type Resources, withSharedNetwork } from './functions.js';
 import { Gateway } from './gateway.js';
-import { grantInvoke } from './grant-invoke.js';
-import { grantOperate, type OperatedResources } from './grant-operate.js';
+import { allow, grantActions, grantSecret } from './grants.js';
 import { createGuard } from './guard/guard.js';
 import { IdempotencyTable } from './idempotency-table.js';
-import { allowCloudWatch } from './key-policy.js';
-import { Monitoring } from './monitoring.js';
-import { withSharedNetwork } from './network.js';
+import { createDashboard, Monitoring } from './monitoring.js';
 import { Outbox } from './outbox.js';
 import { type PaymentsApiProps, validateProps } from './props.js';
 import { scheduleReconciler } from './reconciler-schedule.js';
 import { StripeSecrets } from './secrets.js';
-import { createServiceFunction, type FunctionResources } from './service-function.js';
 import { createTable } from './tables.js';
 import { uniqueIdOf } from './unique-id.js';
+
+const READS = ['GetItem', 'BatchGetItem', 'Query', 'Scan'];
+const WRITES = ['PutItem', 'UpdateItem', 'DeleteItem', 'ConditionCheckItem'];
 
 /** The whole service. The ids of its tables are part of the stored format: a new id is a new, empty table. */
 export class PaymentsApi extends Construct {
@@ -43,13 +45,14 @@ export class PaymentsApi extends Construct {
   readonly alarmTopic: Topic;
   private readonly gateway: Gateway;
   private readonly monitoring: Monitoring;
-  private readonly operated: OperatedResources;
+  private readonly resources: Resources;
+  private readonly sources: MetricSources;
+  private addedDashboard?: Dashboard;
 
   constructor(scope: Construct, id: string, props: PaymentsApiProps) {
     super(scope, id);
     validateProps(props);
     const { encryptionKey } = props;
-    const cloudWatchHasKey = encryptionKey && allowCloudWatch(this, encryptionKey);
     this.deploymentId = props.deploymentId ?? uniqueIdOf(this);
     this.keys = new IdempotencyTable(this, 'Keys', { encryptionKey });
     // The guard turns on its deletion protection.
@@ -58,44 +61,55 @@ export class PaymentsApi extends Construct {
       encryptionKey,
     });
 
-    const resources = this.functionResources(props);
-    const functions = FUNCTION_NAMES.map((name) => [name, createServiceFunction(this, name, resources)]);
+    this.resources = this.createResources(props);
+    const functions = FUNCTION_NAMES.map((name) => [name, createServiceFunction(this, name, this.resources)]);
     this.functions = Object.fromEntries(functions);
     this.gateway = new Gateway(this, this.functions, props);
     this.api = this.gateway;
     this.stage = this.gateway.defaultStage;
     this.url = this.api.apiEndpoint;
-    this.guardData(props, resources);
-    scheduleReconciler(this, this.functions.reconcile, resources.settings.shards);
+    // Nothing that decides a caller's tenant may change before the guard has agreed.
+    const guard = createGuard(this, this.gateway.callers, this.resources);
+    for (const { node } of [...Object.values(this.functions), ...this.gateway.accessRules]) node.addDependency(guard);
+    scheduleReconciler(this, this.functions.reconcile, this.resources.settings.shards);
 
     this.eventBus = props.eventBus ?? new EventBus(this, 'Events', { kmsKey: encryptionKey });
     const outbox = new Outbox(this, 'Outbox', this.paymentsTable, this.eventBus);
-    this.operated = { ...resources, outbox, reconciler: this.functions.reconcile };
-    this.monitoring = new Monitoring(this, 'Monitoring', {
-      metric: (name, options) => this.metric(name, options),
-      api: this.api,
-      outbox,
-      alarmEmail: props.alarmEmail,
-      // Under a key that CloudWatch cannot use, every alarm would fail to publish, and nothing would say so.
-      encryptionKey: cloudWatchHasKey ? encryptionKey : undefined,
-    });
+    this.sources = { metric: (name, options) => this.metric(name, options), api: this.api, outbox };
+    this.monitoring = new Monitoring(this, this.sources, props);
     this.alarmTopic = this.monitoring.topic;
-    if (props.dashboard) this.monitoring.addDashboard();
+    if (props.dashboard) this.addedDashboard = this.dashboard;
   }
 
   /** Reading this adds the dashboard to the stack, as `dashboard: true` does. */
   get dashboard(): Dashboard {
-    return this.monitoring.addDashboard();
+    this.addedDashboard ??= createDashboard(this.monitoring, this.sources);
+    return this.addedDashboard;
   }
 
   /** Lets a role or user of this account call the routes of these scopes. Refunds and redaction must be asked for. */
   grantInvoke(grantee: IGrantable, scopes: readonly ScopeId[] = ['read', 'write']): Grant {
-    return grantInvoke(this.gateway, grantee, scopes);
+    return this.gateway.grantScopes(grantee, scopes);
   }
 
   /** Lets a role run the on-call commands. They read and change every tenant's payments, and use Stripe's key. */
   grantOperate(grantee: IGrantable): void {
-    grantOperate(this, grantee, this.operated);
+    const { props, tables, secretNames } = this.resources;
+    allow(grantee, Stack.of(this).stackId, 'cloudformation:ListStackResources');
+    // The commands read the deployment's settings from this function.
+    allow(grantee, this.functions.reconcile.functionArn, 'lambda:GetFunctionConfiguration');
+    const logGroups = this.node.findAll().flatMap((each) => (each instanceof LogGroup ? each.logGroupArn : []));
+    allow(grantee, logGroups, 'logs:FilterLogEvents');
+    for (const [id, { indexes = [] }] of Object.entries<TableShape>(TABLES)) {
+      const table = tables[id as keyof typeof TABLES];
+      if (!table) continue;
+      // An operator never writes a key: only the middleware's own protocol may.
+      grantActions(grantee, table, id === 'keys' ? ['Scan'] : [...READS, ...WRITES]);
+      for (const { name } of indexes) grantActions(grantee, table, ['Query', 'Scan'], name);
+    }
+    this.sources.outbox.grantRepublish(grantee);
+    if (secretNames) grantSecret(this, grantee, secretNames.secretKey);
+    props.encryptionKey?.grantDecrypt(grantee);
   }
 
   metric(name: MetricName, options?: MetricOptions): Metric {
@@ -108,15 +122,14 @@ export class PaymentsApi extends Construct {
     });
   }
 
-  private functionResources(props: PaymentsApiProps): FunctionResources {
-    const { mode, ttl = Duration.seconds(TTL_SECONDS.default), shards = 1, encryptionKey } = props;
+  private createResources(props: PaymentsApiProps): Resources {
+    const { mode, ttl, shards = 1, encryptionKey } = props;
     const isSandbox = mode === 'sandbox';
     const sandbox = isSandbox
       ? createTable(this, 'Sandbox', TABLES.sandbox, { removalPolicy: RemovalPolicy.DESTROY, encryptionKey })
       : undefined;
     return {
-      functionProps: withSharedNetwork(this, props.functionProps),
-      encryptionKey,
+      props: { ...props, functionProps: withSharedNetwork(this, props.functionProps) },
       tables: { keys: this.keys.table, payments: this.paymentsTable, sandbox },
       secretNames: isSandbox ? undefined : new StripeSecrets(this, 'Secrets', props).names,
       settings: {
@@ -127,28 +140,10 @@ export class PaymentsApi extends Construct {
         keysTable: this.keys.table.tableName,
         paymentsTable: this.paymentsTable.tableName,
         sandboxTable: sandbox?.tableName,
-        ttlSeconds: ttl.toSeconds(),
+        ttlSeconds: ttl?.toSeconds() ?? TTL_SECONDS.default,
         shards,
         tenant: tenantSettingOf(props.tenant),
       },
     };
-  }
-
-  private guardData(props: PaymentsApiProps, { functionProps }: FunctionResources): void {
-    const { tenant, authorizer, acceptTenantChange, encryptionKey } = props;
-    const { callers, accessRules } = this.gateway;
-    checkTenant(callers, tenant);
-    const guard = createGuard(this, {
-      keys: this.keys.table,
-      payments: this.paymentsTable,
-      tenants: describeTenants(callers, tenantSettingOf(tenant)),
-      // A stack that is older than the guard had neither `tenant` nor `authorizer`.
-      tenantsBefore: authorizer ? 'iam or jwtIssuer' : describeTenants(callers, undefined),
-      accepted: acceptTenantChange,
-      functionProps,
-      encryptionKey,
-    });
-    // Nothing that decides a caller's tenant may change before the guard has agreed.
-    for (const resource of [...Object.values(this.functions), ...accessRules]) resource.node.addDependency(guard);
   }
 }

@@ -100,60 +100,47 @@ export interface PaymentsApiProps {
   readonly dashboard?: boolean;
 }
 
-const PROP_NAMES = Object.keys({
-  mode: true,
-  jwtIssuer: true,
-  jwtAudience: true,
-  authorizer: true,
-  tenant: true,
-  acceptTenantChange: true,
-  secretPrefix: true,
-  ttl: true,
-  rateLimit: true,
-  shards: true,
-  deploymentId: true,
-  functionProps: true,
-  encryptionKey: true,
-  eventBus: true,
-  alarmEmail: true,
-  dashboard: true,
-} satisfies Record<keyof PaymentsApiProps, true>);
-
 const MAX_SHARDS = 200;
 const MAX_AUDIENCES = 50;
 const LEVELS_WITH_METRICS = ['TRACE', 'DEBUG', 'INFO'];
 
-export function validateProps(props: PaymentsApiProps): void {
-  const { mode, jwtIssuer, jwtAudience = [], ttl, rateLimit = 1, shards = 1 } = props;
-  const check = (isValid: boolean, name: keyof PaymentsApiProps, expected: string) => {
-    if (!isValid) throw new Error(`PaymentsApi: ${name} must be ${expected}, but is ${String(props[name])}.`);
-  };
-  const checkText = (name: keyof PaymentsApiProps, pattern: RegExp, expected: string) => {
-    const value = props[name];
-    const isValid = typeof value === 'string' && (Token.isUnresolved(value) || pattern.test(value));
-    check(value === undefined || isValid, name, expected);
-  };
-  const isCount = (value: number, max = Infinity) => Number.isInteger(value) && value >= 1 && value <= max;
-  const audiences = [jwtAudience].flat();
+const isCount = (value: number, max = Infinity) => Number.isInteger(value) && value >= 1 && value <= max;
+const isText = (value: unknown, pattern: RegExp) =>
+  value === undefined || (typeof value === 'string' && (Token.isUnresolved(value) || pattern.test(value)));
 
-  const unknown = Object.keys(props).find((name) => !PROP_NAMES.includes(name));
-  if (unknown) throw new Error(`PaymentsApi: there is no prop ${unknown}. The props are ${PROP_NAMES.join(', ')}.`);
-  check(MODES.includes(mode), 'mode', `one of ${MODES.join(', ')}`);
-  checkText('jwtIssuer', /^https:\/\/\S+$/, 'an https:// URL');
-  check(!jwtIssuer || !props.authorizer, 'jwtIssuer', 'left out when you give an authorizer');
-  check(audiences.length === 0 || Boolean(jwtIssuer), 'jwtIssuer', 'given with jwtAudience');
-  check(
-    !jwtIssuer || (isCount(audiences.length, MAX_AUDIENCES) && audiences.every(Boolean)),
-    'jwtAudience',
-    `given with jwtIssuer, as one name or a list of up to ${MAX_AUDIENCES}`,
-  );
-  checkText('tenant', TENANT_RULES.pattern, TENANT_RULES.text);
-  check(isCount(ttl?.toSeconds({ integral: false }) ?? 1, TTL_SECONDS.max), 'ttl', 'whole seconds, up to ten years');
-  check(isCount(rateLimit), 'rateLimit', 'a whole number above zero');
-  check(isCount(shards, MAX_SHARDS), 'shards', `a whole number from 1 to ${MAX_SHARDS}`);
-  checkText('alarmEmail', /^\S+@\S+$/, 'an e-mail address');
-  checkText('secretPrefix', /^[\w/+=.@-]+$/, "the start of a secret's name");
-  checkText('deploymentId', /^[\w.-]{1,200}$/, 'letters, digits, dots, dashes and underscores');
+export function validateProps(props: PaymentsApiProps): void {
+  const { jwtIssuer, ttl, rateLimit = 1, shards = 1 } = props;
+  const audiences = [props.jwtAudience ?? []].flat();
+  // What each prop must be, where it is not that. `false` says that nothing is wrong.
+  const faults: Record<keyof PaymentsApiProps, string | false> = {
+    mode: !MODES.includes(props.mode) && `one of ${MODES.join(', ')}`,
+    jwtIssuer:
+      (!isText(jwtIssuer, /^https:\/\/\S+$/) && 'an https:// URL') ||
+      (Boolean(jwtIssuer && props.authorizer) && 'left out when you give an authorizer') ||
+      (!jwtIssuer && audiences.length > 0 && 'given with jwtAudience'),
+    jwtAudience:
+      Boolean(jwtIssuer) &&
+      !(isCount(audiences.length, MAX_AUDIENCES) && audiences.every(Boolean)) &&
+      `given with jwtIssuer, as one name or a list of up to ${MAX_AUDIENCES}`,
+    tenant: !isText(props.tenant, TENANT_RULES.pattern) && TENANT_RULES.text,
+    ttl: !isCount(ttl?.toSeconds({ integral: false }) ?? 1, TTL_SECONDS.max) && 'whole seconds, up to ten years',
+    rateLimit: !isCount(rateLimit) && 'a whole number above zero',
+    shards: !isCount(shards, MAX_SHARDS) && `a whole number from 1 to ${MAX_SHARDS}`,
+    alarmEmail: !isText(props.alarmEmail, /^\S+@\S+$/) && 'an e-mail address',
+    secretPrefix: !isText(props.secretPrefix, /^[\w/+=.@-]+$/) && "the start of a secret's name",
+    deploymentId: !isText(props.deploymentId, /^[\w.-]{1,200}$/) && 'letters, digits, dots, dashes and underscores',
+    authorizer: false,
+    acceptTenantChange: false,
+    functionProps: false,
+    encryptionKey: false,
+    eventBus: false,
+    dashboard: false,
+  };
+  const names = Object.keys(faults) as (keyof PaymentsApiProps)[];
+  const unknown = Object.keys(props).find((name) => !(name in faults));
+  if (unknown) throw new Error(`PaymentsApi: there is no prop ${unknown}. The props are ${names.join(', ')}.`);
+  const wrong = names.find((name) => faults[name]);
+  if (wrong) throw new Error(`PaymentsApi: ${wrong} must be ${faults[wrong]}, but is ${String(props[wrong])}.`);
   validateFunctionProps(props.functionProps ?? {});
 }
 

@@ -33,12 +33,8 @@ export function scheduleReconciler(scope: Construct, reconcile: IFunction, shard
 
   const runs = Array.from({ length: shards }, (_, shard) => ({ shard }));
   for (let first = 0; first < shards; first += MAX_TARGETS_PER_RULE) {
-    schedule(
-      `ReconcileSchedule${first}`,
-      first,
-      RECONCILE_INTERVAL_SECONDS,
-      runs.slice(first, first + MAX_TARGETS_PER_RULE),
-    );
+    const events = runs.slice(first, first + MAX_TARGETS_PER_RULE);
+    schedule(`ReconcileSchedule${first}`, first, RECONCILE_INTERVAL_SECONDS, events);
   }
   schedule('SettleSchedule', 'settle', SETTLE_INTERVAL_SECONDS, [{ task: 'settle' }]);
 }

@@ -1,5 +1,4 @@
-import { ArnFormat, Stack, Token } from 'aws-cdk-lib';
-import { Grant, type IGrantable } from 'aws-cdk-lib/aws-iam';
+import { Stack, Token } from 'aws-cdk-lib';
 import { CfnParameter } from 'aws-cdk-lib/aws-ssm';
 import { Construct } from 'constructs';
 import type { StripeSecret } from '../api/contract/definition.js';
@@ -46,11 +45,4 @@ export class StripeSecrets extends Construct {
         'each webhook endpoint has its own. Give each its own secretPrefix, or give each stack its account and Region in env.',
     );
   }
-}
-
-export function grantSecret(scope: Construct, grantee: IGrantable, secretName: string): void {
-  // Secrets Manager ends each ARN with six random characters.
-  const arn = { service: 'secretsmanager', resource: 'secret', resourceName: `${secretName}-??????` };
-  const resourceArns = [Stack.of(scope).formatArn({ ...arn, arnFormat: ArnFormat.COLON_RESOURCE_NAME })];
-  Grant.addToPrincipal({ grantee, actions: ['secretsmanager:GetSecretValue'], resourceArns });
 }

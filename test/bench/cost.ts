@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { openSync, statSync } from 'node:fs';
 import { RECONCILE_INTERVAL_SECONDS, SETTLE_INTERVAL_SECONDS } from '../../lib/api/contract/definition.js';
-import { FUNCTION_MEMORY_MB } from '../../lib/infra/lambda.js';
+import { FUNCTION_MEMORY_MB } from '../../lib/infra/functions.js';
 import { eventAbout } from '../support/stripe-model.js';
 import { DELAYS } from './backend.js';
 import { capacityOf } from './capacity-units.js';

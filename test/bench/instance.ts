@@ -2,7 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { pathToFileURL } from 'node:url';
 import { Worker } from 'node:worker_threads';
-import { FUNCTION_MEMORY_MB } from '../../lib/infra/lambda.js';
+import { FUNCTION_MEMORY_MB } from '../../lib/infra/functions.js';
 import { packagePath } from '../../lib/shared/package-files.js';
 import { deployedNode } from '../support/deployed-node.js';
 

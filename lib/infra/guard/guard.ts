@@ -1,37 +1,28 @@
 import { CustomResource, Duration, Lazy, Stack } from 'aws-cdk-lib';
-import { CfnTable, type Table } from 'aws-cdk-lib/aws-dynamodb';
-import { PolicyStatement } from 'aws-cdk-lib/aws-iam';
+import type { CfnTable, Table } from 'aws-cdk-lib/aws-dynamodb';
 import type { Construct } from 'constructs';
 import { LIST_INDEX } from '../../payments/index.js';
-import { createLambda, type LambdaSettings } from '../lambda.js';
-import { grantActions } from '../tables.js';
-import { GUARD_BUNDLE, type GuardProperties } from './properties.js';
+import { type Callers, describeTenants } from '../authorizer.js';
+import { createLambda, type Resources } from '../functions.js';
+import { allow, grantActions } from '../grants.js';
+import type { GuardProperties } from './handler.js';
 
 const TIMEOUT_SECONDS = 180;
 
-export interface GuardProps extends LambdaSettings, Pick<GuardProperties, 'tenants' | 'tenantsBefore' | 'accepted'> {
-  readonly keys: Table;
-  readonly payments: Table;
-}
-
-/** A custom resource for what only a deploy can know: whether the tables hold data. `checks.ts` has its rules. */
-export function createGuard(scope: Construct, props: GuardProps): CustomResource {
-  const { keys, payments, functionProps, encryptionKey, ...tenancy } = props;
-  const lambda = createLambda(scope, 'Guard', {
-    bundle: GUARD_BUNDLE,
-    timeoutSeconds: TIMEOUT_SECONDS,
-    functionProps,
-    encryptionKey,
-  });
+/** A custom resource for what only a deploy can know: whether the tables hold data. `handler.ts` has its rules. */
+export function createGuard(scope: Construct, callers: Callers, { props, tables }: Resources): CustomResource {
+  const { keys, payments } = tables;
+  const lambda = createLambda(scope, 'Guard', props, { bundle: 'deployGuard', timeoutSeconds: TIMEOUT_SECONDS });
   grantActions(lambda, keys, ['Scan']);
   grantActions(lambda, payments, ['Scan'], LIST_INDEX.name);
   grantActions(lambda, payments, ['DescribeTable', 'UpdateTable']);
-  lambda.addToRolePolicy(
-    new PolicyStatement({ actions: ['cloudformation:DescribeStacks'], resources: [Stack.of(scope).stackId] }),
-  );
+  allow(lambda, Stack.of(scope).stackId, 'cloudformation:DescribeStacks');
 
   const properties: GuardProperties = {
-    ...tenancy,
+    tenants: describeTenants(callers, props.tenant),
+    // A stack that is older than the guard had neither `tenant` nor `authorizer`.
+    tenantsBefore: props.authorizer ? 'iam or jwtIssuer' : describeTenants(callers, undefined),
+    accepted: props.acceptTenantChange,
     keysTable: keys.tableName,
     paymentsTable: payments.tableName,
     paymentsIndex: LIST_INDEX.name,
@@ -46,7 +37,6 @@ export function createGuard(scope: Construct, props: GuardProps): CustomResource
 
 /** An update of the table may reset its deletion protection. With this among its properties, the guard runs after one. */
 function definitionOf(table: Table): unknown {
-  const resource = table.node.defaultChild;
-  if (!CfnTable.isCfnTable(resource)) return undefined;
-  return [resource.attributeDefinitions, resource.sseSpecification, resource.tags.renderTags()].filter(Boolean);
+  const { attributeDefinitions, sseSpecification, tags } = table.node.defaultChild as CfnTable;
+  return [attributeDefinitions, sseSpecification, tags.renderTags()].filter(Boolean);
 }

@@ -1,6 +1,5 @@
-import { FUNCTION_NAMES } from '../../api/contract/definition.js';
+import { readdirSync } from 'node:fs';
 import { openApiDocument } from '../../api/contract/openapi.js';
-import { GUARD_BUNDLE } from '../../infra/internal.js';
 import { functionFolder, packagePath } from '../../shared/package-files.js';
 import { bundleFunctions } from './function-bundles.js';
 import { thirdPartyNotices } from './notices.js';
@@ -8,7 +7,7 @@ import { writeOutput } from './output.js';
 import { bundlePackage } from './package-bundles.js';
 
 export function buildFunctions(): Promise<string[]> {
-  const names = [...FUNCTION_NAMES, GUARD_BUNDLE];
+  const names = readdirSync(packagePath('functions')).flatMap((file) => /^(\w+)\.ts$/.exec(file)?.[1] ?? []);
   const folders = names.map((name) => [packagePath('functions', `${name}.ts`), functionFolder(name)]);
   return bundleFunctions(Object.fromEntries(folders));
 }
