@@ -1,11 +1,5 @@
-import {
-  Agent,
-  createServer,
-  type IncomingHttpHeaders,
-  type IncomingMessage,
-  type ServerResponse,
-  request as send,
-} from 'node:http';
+import { EventEmitter, once } from 'node:events';
+import http, { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { listen } from '../shared/listen.js';
 
@@ -45,7 +39,7 @@ export interface Fault {
 
 interface ActiveFault extends Fault {
   readonly kind: FaultKind;
-  readonly released: Promise<void>;
+  readonly released: Promise<unknown>;
   takes(call: Call): boolean;
   markHit(): void;
 }
@@ -55,8 +49,8 @@ export class FaultProxy {
   readonly calls: Call[] = [];
   endpoint = '';
   private readonly faults = new Set<ActiveFault>();
-  private readonly agent = new Agent({ keepAlive: true });
-  private readonly server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
+  private readonly agent = new http.Agent({ keepAlive: true });
+  private readonly server = http.createServer({ keepAliveTimeout: 0 }, (request, response) => {
     this.relay(request, response).catch(() => response.destroy());
   });
 
@@ -69,14 +63,13 @@ export class FaultProxy {
   }
 
   inject(kind: FaultKind, { on, skip = 0, times = kind === 'down' ? Infinity : 1 }: FaultOptions = {}): Fault {
-    const hit = signal();
-    const released = signal();
+    const events = new EventEmitter();
     let seen = 0;
     const fault: ActiveFault = {
       kind,
-      hit: hit.promise,
-      released: released.promise,
-      markHit: hit.send,
+      hit: once(events, 'hit').then(() => {}),
+      released: once(events, 'released'),
+      markHit: () => events.emit('hit'),
       takes(call) {
         if (typeof on === 'string' ? on !== call.operation : on && !on(call)) return false;
         seen++;
@@ -84,7 +77,7 @@ export class FaultProxy {
       },
       release: () => {
         this.faults.delete(fault);
-        released.send();
+        events.emit('released');
       },
     };
     this.faults.add(fault);
@@ -117,7 +110,8 @@ export class FaultProxy {
 
     const { method, headers, url } = request;
     const reply = await new Promise<IncomingMessage>((resolve, reject) => {
-      send(this.target + url, { method, headers, agent: this.agent }, resolve)
+      http
+        .request(this.target + url, { method, headers, agent: this.agent }, resolve)
         .on('error', reject)
         .end(body);
     });
@@ -137,12 +131,4 @@ function refuseAsConflict({ operation, body }: Call, response: ServerResponse): 
     CancellationReasons: actions?.map((_, index) => ({ Code: index === 0 ? 'TransactionConflict' : 'None' })),
   };
   return response.writeHead(400, { 'Content-Type': 'application/x-amz-json-1.0' }).end(JSON.stringify(error));
-}
-
-function signal(): { promise: Promise<void>; send: () => void } {
-  let send = () => {};
-  const promise = new Promise<void>((resolve) => {
-    send = resolve;
-  });
-  return { promise, send };
 }

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { countIn } from '../../lib/tools/checker/count.js';
+import { countIn } from '../../lib/tools/checker/bodies.js';
 import { httpEndpoint } from '../../lib/tools/checker/http-endpoint.js';
 import { probe } from '../../lib/tools/checker/probe.js';
 import { judge } from '../../lib/tools/checker/rules.js';

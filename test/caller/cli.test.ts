@@ -122,8 +122,8 @@ test('Ctrl-C in the middle says how to resume', async () => {
 });
 
 test.each([
-  ['charge', 'no command "charge"'],
-  ['refund pay_1 500', 'one payment id'],
+  ['charge', "unknown command 'charge'"],
+  ['refund pay_1 500', 'too many arguments'],
   ['refund pay_1 --amount=', 'minor units'],
   ['refund pay_1 --amount 5 --amount 500', '--amount'],
   ['cancel pay_1 --amount 5', "'--amount'"],
@@ -131,10 +131,12 @@ test.each([
   ['pay --amout 1', "'--amout'"],
   ['pay --amount 19.99', 'minor units'],
   ['pay --payment-method pm_1', 'needs --amount'],
-  ['pay 1999', 'only options'],
+  ['pay 1999', 'too many arguments'],
+  ['pay --key --off-session', '--key needs a value'],
+  ['check', 'either a URL or --stack'],
   ['pay --url example.com', 'not a URL'],
   ['pay --key ключ', 'printable ASCII'],
-  ['inspect', 'one key'],
+  ['inspect', "missing required argument 'key'"],
   ['check http://127.0.0.1:1 --header Authorization', '"Name: value"'],
   ['check http://127.0.0.1:1 --body @absent.json', 'ENOENT'],
 ])('%s is a usage error in one line', async (line, cause) => {
@@ -143,7 +145,7 @@ test.each([
 });
 
 test.each(['--help', 'serve --help', 'pay -h', 'help inspect', 'check --help'])('%s prints its usage', async (line) => {
-  const command = line.split(' ').find((word) => !/help|-h/.test(word)) ?? '<command>';
+  const command = line.split(' ').find((word) => !/help|-h/.test(word)) ?? '[options] [command]';
   expect(await run(...line.split(' '))).toMatchObject({
     code: 0,
     stdout: expect.stringContaining(`Usage: idempotent-payments ${command}`),

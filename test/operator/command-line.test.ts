@@ -39,16 +39,16 @@ test('the command line starts without any SDK, and no part of it needs a develop
 
 test.each([
   [['pay', '--amount', '5', '--amount=500'], '--amount was given twice'],
-  [['export', 'orders'], 'payments or refunds'],
+  [['export', 'orders'], 'movements, payments, refunds'],
   [['export', 'movements', '--url', 'http://127.0.0.1'], 'Pass --stack'],
   [['export', 'payments', '--from', ''], 'must not be empty'],
-  [['export', 'payments', '--stack', 'a', '--token', 'b'], 'either --stack or --url'],
+  [['export', 'payments', '--stack', 'a', '--token', 'b'], "cannot be used with option '--stack"],
   [['export', 'payments', '--output', '.'], 'is a folder'],
   [['export', 'payments', '--output', 'absent/x.csv'], 'the folder absent does not exist'],
   [['export', 'payments', '--output', 'x.XLSX'], 'Use .csv'],
   [['verify', '--to', '2027-01'], '--from is required'],
   [['verify', '--from', '2027-02', '--to', '2027-01'], '--from: is after --to'],
-  [['ops'], 'Start with a task'],
+  [['ops'], 'Usage: idempotent-payments ops'],
   [['ops', 'logs', 'Slow'], 'The metrics are KeyedRequests'],
 ])('%j is bad usage: %s', async (parameters, message) => {
   expect(await cli(parameters)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });

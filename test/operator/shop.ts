@@ -37,12 +37,14 @@ export function useShop() {
     for (const entry of Object.entries({ ...service.database.environment, ...stripe })) vi.stubEnv(...entry);
     const spies = ['log', 'error'].map((name) => vi.spyOn(console, name).mockImplementation(() => {}));
     try {
-      const code = await main(parameters);
+      await main(parameters);
+      const code = process.exitCode ?? 0;
       const [lines, errors] = spies.map((spy) => spy.mock.calls.flat());
       return { code, lines, stderr: errors.join('\n') };
     } finally {
       for (const spy of spies) spy.mockRestore();
       vi.unstubAllEnvs();
+      process.exitCode = undefined;
     }
   };
 

@@ -8,8 +8,8 @@ import { afterAll, describe, expect, inject, onTestFinished, test } from 'vitest
 import { startTestDatabase } from '../../lib/testing/index.js';
 import { readLocalConfig } from '../../lib/tools/local/config.js';
 import { openDataFolder } from '../../lib/tools/local/data-folder.js';
-import { connectToRunner } from '../../lib/tools/local/index.js';
 import { LocalFunction } from '../../lib/tools/local/local-function.js';
+import { connectToRunner } from '../../lib/tools/local/storage.js';
 import { serve } from '../caller/scripted-server.js';
 import { ORDER, spawnRunner, startRunner } from '../support/runner.js';
 import { eventually, useService } from '../support/service.js';

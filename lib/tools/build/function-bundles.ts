@@ -1,6 +1,6 @@
 import { readdir, rm } from 'node:fs/promises';
 import { isBuiltin } from 'node:module';
-import { basename, join, relative } from 'node:path';
+import { join, relative } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import type { Plugin } from 'esbuild';
 import { packagePath } from '../../shared/package-files.js';
@@ -40,14 +40,16 @@ async function bundleFunction(entry: string, folder: string, minify: boolean): P
     sourcesContent: false,
     plugins: [builtinsOnDemand],
   });
-  const files = [
-    ...outputs.map(({ path, contents }) =>
-      path.endsWith('.map') ? { path: `${path}.gz`, content: gzipSync(contents) } : { path, content: contents },
-    ),
-    { path: join(folder, 'package.json'), content: '{"type":"module"}\n' },
-  ];
-  await Promise.all(files.map(({ path, content }) => writeOutput(path, content)));
-  await removeOldChunks(folder, new Set(files.map(({ path }) => basename(path))));
+  const files = new Map<string, string | Uint8Array>([[join(folder, 'package.json'), '{"type":"module"}\n']]);
+  for (const { path, contents } of outputs) {
+    if (path.endsWith('.map')) files.set(`${path}.gz`, gzipSync(contents));
+    else files.set(path, contents);
+  }
+  await Promise.all([...files].map(([path, content]) => writeOutput(path, content)));
+  // A chunk is named by its content, so an earlier build's chunks would otherwise be deployed too.
+  for (const name of await readdir(folder)) {
+    if (!name.endsWith('.tmp') && !files.has(join(folder, name))) await rm(join(folder, name), { force: true });
+  }
   return sources;
 }
 
@@ -69,9 +71,3 @@ const builtinsOnDemand: Plugin = {
     }));
   },
 };
-
-// A chunk is named by its content, so an earlier build's chunks would otherwise be deployed too.
-async function removeOldChunks(folder: string, current: ReadonlySet<string>): Promise<void> {
-  const old = (await readdir(folder)).filter((name) => !name.endsWith('.tmp') && !current.has(name));
-  await Promise.all(old.map((name) => rm(join(folder, name), { force: true })));
-}

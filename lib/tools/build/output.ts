@@ -1,5 +1,5 @@
 import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 import { type BuildOptions, build } from 'esbuild';
 import { packagePath } from '../../shared/package-files.js';
 
@@ -8,7 +8,8 @@ export async function bundle(options: BuildOptions & { entryPoints: Record<strin
   const common = { absWorkingDir: packagePath(), bundle: true, format: 'esm', metafile: true, write: false } as const;
   const { outputFiles, metafile } = await build({ ...options, ...common });
   const outputs = new Map(Object.entries(metafile.outputs).map(([path, output]) => [packagePath(path), output]));
-  const used = new Set(Object.keys(options.entryPoints).map((name) => `${options.outdir}/${name}.js`));
+  const entries = Object.keys(options.entryPoints).map((name) => join(options.outdir ?? '', name));
+  const used = new Set([...outputs.keys()].filter((path) => entries.includes(path.replace(/\.\w+$/, ''))));
   for (const path of used) {
     for (const imported of outputs.get(path)?.imports ?? []) used.add(packagePath(imported.path));
   }

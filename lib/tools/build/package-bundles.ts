@@ -21,7 +21,11 @@ const PROGRAMS = {
 // For the bundled packages that have only a CommonJS build.
 const REQUIRE = { js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);" };
 
-const PLAYGROUND = { page: 'lib/tools/playground/page.ts' };
+const PLAYGROUND = {
+  index: 'lib/tools/playground/index.html',
+  page: 'lib/tools/playground/page.ts',
+  style: 'lib/tools/playground/style.css',
+};
 
 /** The importable entry points as ESM and CommonJS, the command line, the programs that it starts, and the playground. */
 export async function bundlePackage(): Promise<string[]> {
@@ -42,16 +46,17 @@ export async function bundlePackage(): Promise<string[]> {
   const bundles = await Promise.all([
     bundle({ ...forNode, entryPoints: entryPointsOf(manifest), ...into('dist/esm', 'chunks') }),
     bundle({ ...forNode, entryPoints: PROGRAMS, minifyWhitespace: true, banner: REQUIRE, ...into('dist', 'cli') }),
-    bundle({ entryPoints: PLAYGROUND, target: 'es2022', outdir: packagePath('dist/playground') }),
+    bundle({
+      entryPoints: PLAYGROUND,
+      target: 'es2022',
+      loader: { '.html': 'copy' },
+      outdir: packagePath('dist/playground'),
+    }),
   ]);
   await Promise.all([
     ...bundles.flatMap(({ files }) => files).map(({ path, text }) => writeOutput(path, text)),
     ...bundles[0].files.map(emitAsCommonJs),
     writeOutput(packagePath('dist/cjs/package.json'), '{"type":"commonjs"}\n'),
-    ...['index.html', 'page.css'].map(async (name) => {
-      const text = await readFile(packagePath('lib/tools/playground', name), 'utf8');
-      await writeOutput(packagePath('dist/playground', name), text);
-    }),
   ]);
   return bundles.flatMap(({ sources }) => sources);
 }

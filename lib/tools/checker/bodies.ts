@@ -6,7 +6,7 @@ type Members = Record<string, unknown>;
 const isContainer = (value: unknown): value is Members =>
   typeof value === 'object' && value !== null && !isLosslessNumber(value);
 
-export function parsed(body: string): unknown {
+function parsed(body: string): unknown {
   try {
     return parse(body);
   } catch {
@@ -45,3 +45,12 @@ export function saysLiveMode(body: string): boolean {
 
 export const isSameJson = (a: string, b: string): boolean =>
   parsed(a) !== undefined && isDeepStrictEqual(parsed(a), parsed(b));
+
+/** The count in `7`, in `{"count": 7}`, or in an object with one member, whatever its name. */
+export function countIn(body: string): number | undefined {
+  const value = parsed(body.trim());
+  const members = value?.constructor === Object ? new Map(Object.entries(value)) : new Map([['count', value]]);
+  const count = members.size === 1 ? [...members.values()][0] : members.get('count');
+  // PostgreSQL's `count(*)` reaches JSON as a string.
+  return !Array.isArray(count) && /^\d{1,15}$/.test(String(count)) ? Number(String(count)) : undefined;
+}

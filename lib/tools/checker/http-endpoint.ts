@@ -1,7 +1,7 @@
 import { type Authorization, authorize, describe } from '../../client/internal.js';
 import { KEY_HEADER } from '../../shared/key-header.js';
 import { UserError } from '../../shared/user-error.js';
-import { countIn } from './count.js';
+import { countIn } from './bodies.js';
 import type { Endpoint } from './probe.js';
 import { type Reply, statusOf } from './replies.js';
 
@@ -9,14 +9,15 @@ const REQUEST_TIMEOUT_MS = 35_000;
 
 interface Target {
   readonly url: URL;
-  readonly effectsUrl: URL | undefined;
-  readonly headers: Headers;
+  readonly effectsUrl?: URL;
+  readonly headers?: Headers;
   readonly authorization: Authorization;
 }
 
-export function httpEndpoint({ url, effectsUrl, headers, authorization }: Target): Endpoint {
+export function httpEndpoint({ url, effectsUrl, headers = new Headers(), authorization }: Target): Endpoint {
   async function post(key: string | undefined, body: string): Promise<Reply> {
     const keyed = new Headers(headers);
+    if (!keyed.has('Content-Type')) keyed.set('Content-Type', 'application/json');
     if (key !== undefined) keyed.set(KEY_HEADER, key);
     const request = { method: 'POST', url, headers: keyed, body };
     return send(url, { method: 'POST', headers: await authorize(request, authorization), body });

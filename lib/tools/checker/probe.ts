@@ -14,30 +14,16 @@ export interface Counted {
   readonly effects: number | undefined;
 }
 
-export type Exchange = Reply & Counted;
-
 export interface Burst extends Counted {
   readonly duplicates: readonly Reply[];
   /** The response to one more duplicate, sent after the others had ended. */
   readonly afterwards: Reply;
 }
 
-export interface Observations {
-  readonly first: Exchange;
-  readonly retry: Exchange;
-  readonly bareKey: Exchange;
-  /** Absent if the body is not JSON. */
-  readonly reorderedBody: Exchange | undefined;
-  readonly changedBody: Exchange;
-  readonly afterChangedBody: Exchange;
-  readonly bursts: readonly Burst[];
-  readonly missingKey: Exchange;
-  readonly emptyKey: Exchange;
-  readonly overlongKey: Exchange;
-}
+export type Observations = Awaited<ReturnType<typeof probe>>;
 
-export type Probe =
-  ({ readonly kind: 'observed' } & Observations) | { readonly kind: 'stopped'; readonly reason: string };
+/** The first response shows that more requests would prove nothing, or would do harm. */
+export class CheckStopped extends Error {}
 
 const BURST_SIZES = [10, 5, 3, 2] as const;
 const THROTTLE_PAUSES_MS = [250, 500, 1000];
@@ -48,7 +34,7 @@ export const isConclusive = ({ duplicates }: Burst): boolean =>
   !duplicates.some(looksThrottled) || duplicates.some(({ status }) => status === 409);
 
 /** Sends the check's requests. Keys go out quoted, as the IETF draft writes them, except for `bareKey`. */
-export async function probe(endpoint: Endpoint, body: string, { goesOnWhenLive = false } = {}): Promise<Probe> {
+export async function probe(endpoint: Endpoint, body: string, { goesOnWhenLive = false } = {}) {
   const counted = await counterOf(endpoint);
   const send = (key: string | undefined, text = body) => counted(() => postPatiently(endpoint, key, text));
   const uuid = randomUUID();
@@ -56,12 +42,19 @@ export async function probe(endpoint: Endpoint, body: string, { goesOnWhenLive =
 
   // Nothing is known of the endpoint yet, so a 500, which may follow a real charge, is not sent again.
   const first = await counted(() => postPatiently(endpoint, key, body, (reply) => reply.status !== 500));
-  const reason = reasonToStop(first, { goesOnWhenLive });
-  if (reason) return { kind: 'stopped', reason };
+  if (!succeeded(first)) {
+    const saw = `${statusOf(first)} ${String(first.body).slice(0, 300)}`;
+    throw new CheckStopped(`the first request must succeed, but got ${saw}`);
+  }
+  if (saysLiveMode(String(first.body)) && !goesOnWhenLive) {
+    throw new CheckStopped('the first response says livemode: true, so that request was real. --live goes on.');
+  }
+  if (first.effects !== undefined && first.effects <= 0) {
+    throw new CheckStopped('the count did not rise with the first request, so it would not show a second run either.');
+  }
 
   const otherLayout = reordered(body);
   return {
-    kind: 'observed',
     first,
     retry: await send(key),
     bareKey: await send(uuid),
@@ -73,19 +66,6 @@ export async function probe(endpoint: Endpoint, body: string, { goesOnWhenLive =
     emptyKey: await send('""'),
     overlongKey: await send(`"${randomUUID().padEnd(256, 'x')}"`),
   };
-}
-
-function reasonToStop(first: Exchange, { goesOnWhenLive }: { goesOnWhenLive: boolean }): string | undefined {
-  if (!succeeded(first)) {
-    return `the first request must succeed, but got ${statusOf(first)} ${String(first.body).slice(0, 300)}`;
-  }
-  if (saysLiveMode(String(first.body)) && !goesOnWhenLive) {
-    return 'the first response says livemode: true, so that request was real. --live goes on.';
-  }
-  if (first.effects !== undefined && first.effects <= 0) {
-    return 'the count of effects did not rise with the first request, so it would not show a second run either.';
-  }
-  return undefined;
 }
 
 /** A burst that throttling made inconclusive is followed by a smaller one, under a new key. */

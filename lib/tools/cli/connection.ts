@@ -1,24 +1,21 @@
+import { Command } from '@commander-js/extra-typings';
 import { PaymentsClient } from '../../client/index.js';
 import { type Authorization, awsScopeOf } from '../../client/internal.js';
 import { UserError } from '../../shared/user-error.js';
-import { usageError } from './command.js';
+import { JSON_OPTION, usageError } from './command.js';
 
-export const AUTH_OPTIONS = {
-  token: { type: 'string' },
-  region: { type: 'string' },
-  json: { type: 'boolean' },
-} as const;
-export const AUTH_HELP = `  --token <token>         A bearer token (or set PAYMENTS_TOKEN). Locally, any tenant's name.
-                          Without one, a call to an AWS URL is signed with your usual AWS credentials.
-  --region <region>       Sign for this Region, where the URL is a domain of your own.
-  --json                  Print one line of JSON.`;
+export const signedCommand = (name: string) =>
+  new Command(name)
+    .option('--token <token>', "A bearer token (or set PAYMENTS_TOKEN). Locally, any tenant's name.")
+    .option('--region <region>', 'Without a token, calls to AWS are signed. Give this for a domain of your own.')
+    .addOption(JSON_OPTION);
 
-export const API_OPTIONS = { ...AUTH_OPTIONS, url: { type: 'string' }, timeout: { type: 'string' } } as const;
-export const API_HELP = `  --url <url>             The API (or set PAYMENTS_URL). Default: the local runner.
-  --timeout <seconds>     How long to keep retrying. Default: 60.
-${AUTH_HELP}`;
+export const apiCommand = (name: string) =>
+  signedCommand(name)
+    .option('--url <url>', 'The API (or set PAYMENTS_URL). Default: the local runner.')
+    .option('--timeout <seconds>', 'How long to keep retrying. Default: 60.');
 
-interface Values {
+export interface ApiOptions {
   readonly url?: string;
   readonly token?: string;
   readonly region?: string;
@@ -31,10 +28,8 @@ export function toUrl(text: string): URL {
 }
 
 /** AWS credentials are only read, and a session token only sent, for an AWS host or where `--region` asks for it. */
-export async function authorizationFor(
-  url: URL,
-  { token = process.env.PAYMENTS_TOKEN, region }: Values,
-): Promise<Authorization> {
+export async function authorizationFor(url: URL, options: ApiOptions): Promise<Authorization> {
+  const { token = process.env.PAYMENTS_TOKEN, region } = options;
   if (token) return { token };
   if (!region && !awsScopeOf(url)) return {};
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
@@ -47,12 +42,11 @@ export async function authorizationFor(
   return { credentials, region };
 }
 
-export async function connect(values: Values): Promise<{ client: PaymentsClient; signal: AbortSignal }> {
+export async function connect(values: ApiOptions): Promise<{ client: PaymentsClient; signal: AbortSignal }> {
   const { PAYMENTS_URL, PORT } = process.env;
   const url = toUrl(values.url ?? (PAYMENTS_URL || `http://127.0.0.1:${PORT || 3000}`));
   const seconds = Number(values.timeout ?? 60);
-  if (!(seconds > 0 && seconds <= 86400))
-    throw usageError('--timeout must be a number of seconds, from above 0 to 86400.');
+  if (!(seconds > 0 && seconds <= 86400)) throw usageError('--timeout must be above 0 and at most 86400 seconds.');
 
   // A server that was never there cannot have done anything, and waiting a minute for it helps nobody.
   const stop = new AbortController();
@@ -63,9 +57,8 @@ export async function connect(values: Values): Promise<{ client: PaymentsClient;
     } catch (error) {
       const code = (error as { cause?: { code?: string } }).cause?.code;
       if (!mayHaveArrived && (code === 'ECONNREFUSED' || code === 'ENOTFOUND')) {
-        stop.abort(
-          new UserError(`Nothing listens at ${url.origin} (${code}), so nothing was sent now: start it, or pass --url`),
-        );
+        const message = `Nothing listens at ${url.origin} (${code}), so nothing was sent now: start it, or pass --url`;
+        stop.abort(new UserError(message));
       }
       throw error;
     } finally {

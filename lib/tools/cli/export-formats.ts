@@ -1,7 +1,7 @@
 import { stringify } from 'csv-stringify/sync';
 import type { PaymentJson } from '../../api/contract/json-types.js';
 import { stripeDecimalsOf, toMajorUnits } from '../../shared/currencies.js';
-import { plain } from './terminal.js';
+import { plain } from '../terminal.js';
 
 /** A payment or a refund as the API shows it, or a movement. */
 export type Exported = Pick<PaymentJson, 'id' | 'amount' | 'currency'> &

@@ -1,117 +1,99 @@
-import { existsSync, statSync } from 'node:fs';
+import { createWriteStream, existsSync, lstatSync, statSync } from 'node:fs';
+import { rename, rm } from 'node:fs/promises';
 import { dirname, extname } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { Argument, Option } from '@commander-js/extra-typings';
 import type { DateRange } from '../../shared/date-range.js';
-import type { Target } from '../operator/deployment.js';
-import { type Command, EXIT, parse, usageError } from './command.js';
-import { connect } from './connection.js';
-import type { Exported, ExportKind } from './export-formats.js';
-import { RANGE_HELP, RANGE_OPTIONS, rangeOf, STACK_HELP, STACK_OPTIONS } from './operator-options.js';
-import { Progress } from './progress.js';
+import { openDeployment, type Target } from '../operator/deployment.js';
+import { movementRows } from '../operator/movements.js';
+import { viewOf } from '../operator/operations.js';
+import { recordsIn } from '../operator/records.js';
+import { clearProgress, showProgress } from '../terminal.js';
+import { usageError } from './command.js';
+import { type ApiOptions, connect } from './connection.js';
+import { type Exported, type ExportKind, formatterFor } from './export-formats.js';
+import { FROM, rangeOf, stackCommand, TO } from './operator-options.js';
 
-const OPTIONS = {
-  ...RANGE_OPTIONS,
-  ...STACK_OPTIONS,
-  format: { type: 'string' },
-  output: { type: 'string' },
-  url: { type: 'string' },
-  token: { type: 'string' },
-} as const;
+const KIND = new Argument(
+  '<kind>',
+  'movements has a row for each time that money moved, and is for accounting. An export of a period that has ended closes it, so its rows never change. The others have each record as it is now, by when it was created.',
+).choices(['movements', 'payments', 'refunds']);
 
-const KINDS = ['movements', 'payments', 'refunds'] as const;
+export const command = stackCommand('export')
+  .description('Write the movements, payments or refunds of all tenants as CSV or JSON, in no order.')
+  .addArgument(KIND)
+  .addOption(FROM)
+  .addOption(TO)
+  .option('--output <file>', 'Default: standard output.', checkedOutput)
+  .option('--format <csv|json>', 'Default: csv, or json for a .json file. 19.99 in CSV is 1999 in JSON.')
+  .addOption(
+    new Option('--url <url>', 'Read your own tenant through the API (or set PAYMENTS_URL).').conflicts('stack'),
+  )
+  .addOption(new Option('--token <token>', 'A bearer token for --url (or set PAYMENTS_TOKEN).').conflicts('stack'))
+  .action(async (kind, options) => {
+    const { output, url, token, stack = process.env.PAYMENTS_STACK } = options;
+    const format = options.format?.toLowerCase() ?? (/\.json$/i.test(output ?? '') ? 'json' : 'csv');
+    if (format !== 'csv' && format !== 'json') throw usageError('--format must be csv or json.');
+    const range = rangeOf(options);
+    // An option counts for more than a variable, and of the two variables the stack does.
+    const usesApi = (url ?? token) !== undefined || (stack === undefined && process.env.PAYMENTS_URL);
+    const entries = usesApi ? fromApi(options, kind) : fromTable(options, kind, range);
+    const formatter = formatterFor(kind, { format, isTerminal: !output && process.stdout.isTTY });
 
-export const exportRecords: Command = {
-  help: `Usage: idempotent-payments export <movements|payments|refunds> [options]
-
-Exports all tenants, in no order. Progress goes to standard error.
-
-  movements               One row each time that money moved, by when it moved. Use this for accounting.
-                          An export of a period that has ended closes it: its rows never change again.
-  payments, refunds       Each one as it is now, by when it was created.
-
-${RANGE_HELP}
-  --output <file>         Default: standard output.
-  --format <csv|json>     Default: json for a .json file, and otherwise csv. Amounts are 19.99 in CSV, 1999 in JSON.
-${STACK_HELP}
-  --url <url>             Read payments or refunds through the API (or set PAYMENTS_URL): only your own tenant.
-  --token <token>         A bearer token for --url (or set PAYMENTS_TOKEN).
-
-Exit codes: 0 complete; 1 failed; 2 bad usage.`,
-
-  async run(parameters) {
-    const { values, argument } = parse(parameters, OPTIONS, 'of movements, payments and refunds');
-    const kind = KINDS.find((each) => each === argument);
-    if (!kind) throw usageError('Say what to export: movements, payments or refunds.');
-    const format = formatOf(values);
-    const folder = dirname(values.output ?? '');
-    if (!existsSync(folder)) throw usageError(`--output: the folder ${folder} does not exist.`);
-    if (values.output && statSync(values.output, { throwIfNoEntry: false })?.isDirectory()) {
-      throw usageError(`--output: ${values.output} is a folder. Name a file.`);
+    let count = 0;
+    async function* text(): AsyncGenerator<string> {
+      // Nothing is written before the first read has succeeded.
+      for await (const entry of entries) {
+        yield (count === 0 ? formatter.start : '') + formatter.entry(entry, count);
+        showProgress(`Exported so far: ${++count}`);
+      }
+      yield (count === 0 ? formatter.start : '') + formatter.end;
     }
-    const usesApi = isThroughApi(values, kind);
-    const range = rangeOf(values);
-
-    const [{ writeExport }, { formatterFor }] = await Promise.all([
-      import('./export-file.js'),
-      import('./export-formats.js'),
-    ]);
-    const progress = new Progress();
-    const entries = usesApi ? fromApi(values, kind) : fromTable(values, kind, range, progress);
-    const formatter = formatterFor(kind, { format, isTerminal: !values.output && process.stdout.isTTY });
-    const count = await writeExport(entries, formatter, values.output, progress);
+    await (output ? writeWhole(output, text()) : pipeline(text, process.stdout, { end: false }));
+    clearProgress();
     console.error(`The ${kind} of ${usesApi ? 'your tenant' : 'all tenants'} are exported: ${count} in all.`);
-    return EXIT.ok;
-  },
-};
+  });
 
-function formatOf({ format, output = '' }: { format?: string; output?: string }): 'csv' | 'json' {
-  const extension = extname(output).toLowerCase();
-  if (extension === '.xlsx') throw usageError('--output cannot be an Excel workbook. Use .csv, which Excel opens.');
-  const name = format?.toLowerCase() ?? (extension === '.json' ? 'json' : 'csv');
-  if (name !== 'csv' && name !== 'json') throw usageError('--format must be csv or json.');
-  return name;
+function checkedOutput(file: string): string {
+  if (extname(file).toLowerCase() === '.xlsx') throw usageError('--output cannot be an Excel workbook. Use .csv.');
+  if (!existsSync(dirname(file))) throw usageError(`--output: the folder ${dirname(file)} does not exist.`);
+  if (existsSync(file) && statSync(file).isDirectory()) throw usageError(`--output: ${file} is a folder. Name a file.`);
+  return file;
 }
 
-/** An option counts for more than a variable, and of the two variables the stack does. */
-function isThroughApi({ url, token, stack }: Target & { url?: string; token?: string }, kind: ExportKind): boolean {
-  const hasApiOption = url !== undefined || token !== undefined;
-  if (hasApiOption && stack !== undefined) throw usageError('Give either --stack or --url and --token.');
-  const { PAYMENTS_STACK, PAYMENTS_URL } = process.env;
-  const usesApi = hasApiOption || ((stack ?? PAYMENTS_STACK) === undefined && Boolean(PAYMENTS_URL));
-  if (usesApi && kind === 'movements') {
-    throw usageError(
-      'The API has no list of movements. Pass --stack, or leave out --url and PAYMENTS_URL for local data.',
-    );
+/** A file gets its name only once it is whole, so that nobody books a month of which half is missing. */
+async function writeWhole(file: string, text: AsyncIterable<string>): Promise<void> {
+  // A link, a pipe or a device, such as /dev/stdout, must be written to and not replaced.
+  if (lstatSync(file, { throwIfNoEntry: false })?.isFile() === false) return pipeline(text, createWriteStream(file));
+  const partFile = `${file}.${process.pid}.part`;
+  try {
+    await pipeline(text, createWriteStream(partFile));
+    await rename(partFile, file);
+  } finally {
+    await rm(partFile, { force: true });
   }
-  return usesApi;
 }
 
-async function* fromApi(
-  values: Parameters<typeof connect>[0] & { from?: string; to?: string },
-  kind: ExportKind,
-): AsyncGenerator<Exported> {
-  const { client, signal } = await connect(values);
-  const query = { createdFrom: values.from, createdTo: values.to, signal };
+async function* fromApi(options: ApiOptions & { from?: string; to?: string }, kind: ExportKind) {
+  if (kind === 'movements') throw usageError('The API has no list of movements. Pass --stack, or leave out the URL.');
+  const { client, signal } = await connect(options);
+  const query = { createdFrom: options.from, createdTo: options.to, signal };
   if (kind === 'payments') return yield* client.listPayments(query);
   // In every export, as in events, `reference` is the order's. The API's list of refunds does not have that.
-  for await (const { reference, ...refund } of client.listAllRefunds(query))
+  for await (const { reference, ...refund } of client.listAllRefunds(query)) {
     yield { ...refund, refundReference: reference };
+  }
 }
 
-async function* fromTable(
-  target: Target,
-  kind: ExportKind,
-  range: DateRange,
-  progress: Progress,
-): AsyncGenerator<Exported> {
-  const { movementRows, openDeployment, recordsIn, viewOf } = await import('../operator/index.js');
+async function* fromTable(target: Target, kind: ExportKind, range: DateRange): AsyncGenerator<Exported> {
   const { services } = await openDeployment(target);
-  if (kind === 'movements') return yield* movementRows(services, range, (text) => progress.update(text));
+  if (kind === 'movements') return yield* movementRows(services, range);
   for await (const record of recordsIn(services, range)) {
     if (`${record.kind}s` !== kind) continue;
-    const references = record.kind === 'refund' && {
+    const ofRefund = record.kind === 'refund' && {
       reference: record.paymentReference,
       refundReference: record.reference,
     };
-    yield { ...viewOf(record), ...references, tenant: record.tenant };
+    yield { ...viewOf(record), ...ofRefund, tenant: record.tenant };
   }
 }

@@ -1,3 +1,4 @@
+import { CommanderError } from '@commander-js/extra-typings';
 import { OutcomeUnknownError, PaymentsError } from '../../client/index.js';
 import { explainUnknownOutcome } from '../../client/internal.js';
 import { UserError } from '../../shared/user-error.js';
@@ -6,6 +7,9 @@ import { EXIT } from './command.js';
 /** An error as the command line reports it: its exit code, its one line, and the other members for `--json`. */
 export function failureOf(error: unknown): { exitCode: number; message: string } & Record<string, unknown> {
   if (error instanceof UserError) return { exitCode: error.exitCode, message: error.message };
+  if (error instanceof CommanderError) {
+    return { exitCode: error.exitCode && EXIT.usage, message: error.message.replace('\n', ' ') };
+  }
   if (error instanceof PaymentsError) {
     const { problem, status, paymentId, refundId } = error;
     const id = refundId ? ` (refundId: ${refundId})` : paymentId && ` (paymentId: ${paymentId})`;

@@ -1,8 +1,7 @@
 import type { KeyStatus } from '../../client/index.js';
-import { type Command, EXIT, parse } from './command.js';
-import { API_HELP, API_OPTIONS, connect } from './connection.js';
+import { printJson, printRows } from '../terminal.js';
+import { apiCommand, connect } from './connection.js';
 import { paymentRows, refundRows } from './rows.js';
-import { printJson, printRows } from './terminal.js';
 
 const MEANING: Record<KeyStatus['state'], string> = {
   completed: 'completed: a resend gets the stored response',
@@ -12,38 +11,23 @@ const MEANING: Record<KeyStatus['state'], string> = {
 
 const NO_EFFECT = 'interrupted: it was refused and did nothing. Send it again only if you still want it to take effect';
 
-export const inspect: Command = {
-  help: `Usage: idempotent-payments inspect <key> [options]
-
-Says what became of one of your idempotency keys. Runs nothing.
-
-${API_HELP}
-
-A key that is not found is unused or expired. An expired key's payment may have been made.
-
-Exit codes: 0 found; 1 not found, or no response; 2 bad usage.`,
-
-  async run(parameters) {
-    const { values, argument } = parse(parameters, API_OPTIONS, 'key');
-    const { client, signal } = await connect(values);
-    const status = await client.inspectKey(argument, { signal });
-    const { paymentId, payment, refund } = status;
-    const hasNoPayment = status.state === 'completed' || status.hadNoEffect;
-    if (values.json) printJson(status);
-    else {
-      printRows([
-        ['State', status.hadNoEffect ? NO_EFFECT : MEANING[status.state]],
-        ['Request', status.request],
-        ['Response', status.responseStatus ?? 'none yet'],
-        ['Attempts', status.attempts],
-        ['Started', status.startedAt],
-        ['Expires', status.expiresAt],
-        ...(payment
-          ? paymentRows(payment)
-          : [['Payment', hasNoPayment ? 'none' : `${paymentId ?? 'it'} is not recorded yet`]]),
-        ...(refund ? refundRows(refund) : []),
-      ]);
-    }
-    return EXIT.ok;
-  },
-};
+export const inspect = apiCommand('inspect')
+  .description('Say what became of an idempotency key. One that is not found may have paid, and then expired.')
+  .argument('<key>')
+  .action(async (key, options) => {
+    const { client, signal } = await connect(options);
+    const status = await client.inspectKey(key, { signal });
+    if (options.json) return printJson(status);
+    const { state, hadNoEffect, paymentId, payment, refund } = status;
+    const absent = state === 'completed' || hadNoEffect ? 'none' : `${paymentId ?? 'it'} is not recorded yet`;
+    printRows([
+      ['State', hadNoEffect ? NO_EFFECT : MEANING[state]],
+      ['Request', status.request],
+      ['Response', status.responseStatus ?? 'none yet'],
+      ['Attempts', status.attempts],
+      ['Started', status.startedAt],
+      ['Expires', status.expiresAt],
+      ...(payment ? paymentRows(payment) : [['Payment', absent]]),
+      ...(refund ? refundRows(refund) : []),
+    ]);
+  });

@@ -1,62 +1,58 @@
-import { readFile } from 'node:fs/promises';
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError, type CommandUnknownOpts } from '@commander-js/extra-typings';
 import { packagePath } from '../../shared/package-files.js';
-import { cancel, capture, refund } from './change-payment.js';
+import { clearProgress, plain, printJson } from '../terminal.js';
 import { check } from './check.js';
-import { type Command, EXIT, usageError } from './command.js';
-import { exportRecords } from './export.js';
+import { usageError } from './command.js';
 import { failureOf } from './failure.js';
 import { inspect } from './inspect.js';
-import { ops } from './ops.js';
-import { pay } from './pay.js';
+import { cancel, capture, pay, refund } from './pay.js';
 import { serve } from './serve.js';
-import { plain, printJson } from './terminal.js';
-import { verify } from './verify.js';
 
-const COMMANDS = new Map<string | undefined, Command>(
-  Object.entries({ serve, pay, capture, cancel, refund, inspect, check, ops, export: exportRecords, verify }),
-);
+const EXIT_CODES = `
+Exit codes: 0 done; 1 refused, failed, or a problem was found; 2 bad usage;
+3 the outcome is unknown, so do not use a new key; 4 the payment or refund is not finished yet.`;
 
-const HELP = `Usage: idempotent-payments <command> [options]
+const REPEATABLE = ['--metadata', '--header'];
 
-  serve           Run the payments API on this machine.
-  pay             Take a payment, here or on AWS.
-  capture <id>    Take the money of an authorized payment.
-  cancel <id>     Make sure that a payment can never take money.
-  refund <id>     Give money back.
-  inspect <key>   Say what became of an idempotency key.
-  check <url>     Test any POST route against the Idempotency-Key contract.
-
-For operators, across all tenants:
-
-  ops <task>      Find out what is behind an alarm, and resolve it.
-  export <kind>   Write the movements of money, the payments or the refunds as CSV or JSON.
-  verify          Compare our records with the provider's.
-
-Each command has its own --help.`;
-
-/** Runs the command line, and returns its exit code. */
-export async function main([name, ...parameters]: string[]): Promise<number> {
-  const command = COMMANDS.get(name === 'help' ? parameters[0] : name);
-  if (name === '--version') {
-    console.log(JSON.parse(await readFile(packagePath('package.json'), 'utf8')).version);
-    return EXIT.ok;
+/** Runs the command line, and leaves its result in `process.exitCode`. */
+export async function main(parameters: string[]): Promise<void> {
+  const commands: CommandUnknownOpts[] = [serve, pay, capture, cancel, refund, inspect, check];
+  // The operator's commands load several AWS clients, which the others should not wait for.
+  if (!commands.some((command) => command.name() === parameters[0])) {
+    const modules = await Promise.all([import('./ops.js'), import('./export.js'), import('./verify.js')]);
+    commands.push(...modules.map(({ command }) => command));
   }
-  if (
-    name === undefined ||
-    name === 'help' ||
-    [name, ...parameters].some((each) => each === '--help' || each === '-h')
-  ) {
-    console.log(command?.help ?? HELP);
-    return name === undefined ? EXIT.usage : EXIT.ok;
-  }
-  try {
-    if (!command)
-      throw usageError(`There is no command "${name}". The commands are ${[...COMMANDS.keys()].join(', ')}.`);
-    return await command.run(parameters);
-  } catch (error) {
+  const program = new Command('idempotent-payments')
+    .version(JSON.parse(readFileSync(packagePath('package.json'), 'utf8')).version)
+    .enablePositionalOptions()
+    .addHelpText('afterAll', EXIT_CODES)
+    .hook('preAction', (_, command) => refuseSlips(command, parameters));
+  for (const command of commands) program.addCommand(command);
+  throwInsteadOfExiting(program);
+
+  await program.parseAsync(parameters, { from: 'user' }).catch((error) => {
+    clearProgress();
     const { exitCode, ...failure } = failureOf(error);
+    process.exitCode = exitCode;
+    if (error instanceof CommanderError && /help|version/.test(error.code)) return;
     if (parameters.includes('--json')) printJson({ error: failure });
     else console.error(plain(failure.message));
-    return exitCode;
+  });
+}
+
+function throwInsteadOfExiting(command: CommandUnknownOpts): void {
+  command.exitOverride().configureOutput({ outputError() {} });
+  command.commands.forEach(throwInsteadOfExiting);
+}
+
+/** Commander would let `--amount 5 --amount 500` charge 500, and take `--json` for the key in `--key $UNSET --json`. */
+function refuseSlips({ options }: CommandUnknownOpts, parameters: readonly string[]): void {
+  for (const { long = '', required } of options) {
+    const uses = parameters.filter((each) => each === long || each.startsWith(`${long}=`));
+    if (uses.length > 1 && !REPEATABLE.includes(long)) throw usageError(`${long} was given twice.`);
+    const lacksValue = parameters.some((each, index) => each === long && parameters[index + 1]?.startsWith('-'));
+    if (required && lacksValue)
+      throw usageError(`${long} needs a value. For one that starts with a dash, use ${long}=.`);
   }
 }

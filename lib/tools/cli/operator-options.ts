@@ -1,14 +1,17 @@
+import { Command, Option } from '@commander-js/extra-typings';
 import { type DateRange, readDateRange } from '../../shared/date-range.js';
 import { usageError } from './command.js';
 
-export const STACK_OPTIONS = { stack: { type: 'string' }, region: { type: 'string' } } as const;
-export const STACK_HELP = `  --stack <name>          The CloudFormation stack (or set PAYMENTS_STACK), read with your AWS credentials.
-                          Default: the local runner's data.
-  --region <region>       Default: that of your AWS profile.`;
+export const stackCommand = (name: string) =>
+  new Command(name)
+    .option('--stack <name>', "The CloudFormation stack (or set PAYMENTS_STACK). Default: the local runner's data.")
+    .option('--region <region>', 'Default: that of your AWS profile.');
 
-export const RANGE_OPTIONS = { from: { type: 'string' }, to: { type: 'string' } } as const;
-export const RANGE_HELP = `  --from <time>           A day or a month in UTC (2027-01-31, 2027-01), or a moment (2027-01-31T09:30+01:00).
-  --to <time>             The same. A day or a month is included, and a moment is not.`;
+export const FROM = new Option(
+  '--from <time>',
+  'A day or a month in UTC (2027-01-31, 2027-01), or a moment (2027-01-31T09:30+01:00).',
+);
+export const TO = new Option('--to <time>', 'The same. A day or a month is included, and a moment is not.');
 
 export function rangeOf({ from, to }: { readonly from?: string; readonly to?: string }): DateRange {
   // A shell variable that was never set must not stand for all time.

@@ -1,10 +1,7 @@
-import { type Command, EXIT, parse } from './command.js';
+import { Command } from '@commander-js/extra-typings';
 
-export const serve: Command = {
-  help: `Usage: idempotent-payments serve
-
-Runs the payments API on 127.0.0.1, on DynamoDB Local. Needs Java, and no AWS account. It is set by the environment:
-
+const VARIABLES = `
+Variables:
   PORT                        3000
   DATA_DIR                    .data
   AWS_ENDPOINT_URL_DYNAMODB   Use this DynamoDB, and start none.
@@ -15,12 +12,10 @@ Runs the payments API on 127.0.0.1, on DynamoDB Local. Needs Java, and no AWS ac
   PAYMENTS_TENANT             shared, caller, role or claim:<name>. Default: caller, one for each token.
   IDEMPOTENCY_TTL_SECONDS     86400
   FUNCTION_TIMEOUT_SECONDS    As deployed.
-  RECONCILE_INTERVAL_SECONDS  As deployed.`,
+  RECONCILE_INTERVAL_SECONDS  As deployed.`;
 
-  async run(parameters) {
-    parse(parameters, {});
-    // Loaded here, so that the other commands do not wait for the AWS SDK.
-    await (await import('../local/serve.js')).serve();
-    return EXIT.ok;
-  },
-};
+export const serve = new Command('serve')
+  .description('Run the payments API on 127.0.0.1. It needs Java, and no AWS account.')
+  .addHelpText('after', VARIABLES)
+  // Loaded here, so that the other commands do not wait for the AWS SDK.
+  .action(async () => (await import('../local/serve.js')).serve());

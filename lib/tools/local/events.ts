@@ -4,10 +4,9 @@ import { DynamoDBDocumentClient, GetCommand, PutCommand } from '@aws-sdk/lib-dyn
 import { describe } from '../../client/internal.js';
 import { EVENT_DETAIL_TYPE, EVENT_SOURCE, eventOfItem, type PaymentEvent } from '../../payments/index.js';
 import { digest } from '../../shared/digest.js';
-import type { LocalConfig } from './config.js';
 import { LOCAL_ACCOUNT } from './gateway.js';
 import { logError } from './log.js';
-import { localTableName, type Storage } from './storage.js';
+import type { Storage } from './storage.js';
 import { followTable } from './table-stream.js';
 
 const POLL_INTERVAL_MS = 200;
@@ -22,10 +21,9 @@ interface Delivery {
 }
 
 /** Stands in for the pipe and the bus: posts each event in the payments table's stream to a URL, at least once. */
-export async function startPostingEvents(url: string, { mode }: LocalConfig, storage: Storage): Promise<void> {
-  const { client, connection } = storage;
-  const documents = DynamoDBDocumentClient.from(client);
-  const TableName = localTableName('payments');
+export async function startPostingEvents(url: string, storage: Storage): Promise<void> {
+  const { mode, paymentsTable: TableName } = storage.settings;
+  const documents = DynamoDBDocumentClient.from(storage.client);
   const Key = { pk: 'local', sk: `events#${mode}#${digest(url)}` };
   const { Item: saved } = await documents.send(new GetCommand({ TableName, Key, ConsistentRead: true }));
   const position = saved?.position ?? {};
@@ -36,7 +34,8 @@ export async function startPostingEvents(url: string, { mode }: LocalConfig, sto
   async function poll(): Promise<void> {
     for await (const item of readNewItems()) {
       if (!item.event || item.mode !== mode) continue;
-      undelivered.add({ envelope: toEnvelope(eventOfItem(item), connection.AWS_REGION), failures: 0, dueAtMs: 0 });
+      const envelope = toEnvelope(eventOfItem(item), storage.connection.AWS_REGION);
+      undelivered.add({ envelope, failures: 0, dueAtMs: 0 });
       isPositionSaved = false;
     }
     // An event that the receiver rejects does not hold up the others.
@@ -75,11 +74,7 @@ async function tryToPost(url: string, delivery: Delivery): Promise<boolean> {
     return true;
   } catch (error) {
     const { eventId } = delivery.envelope.detail;
-    logError({
-      message: 'EVENTS_URL did not take an event. It will be posted again.',
-      eventId,
-      error: describe(error),
-    });
+    logError({ message: 'EVENTS_URL did not take an event, so it comes again.', eventId, error: describe(error) });
     delivery.dueAtMs = Date.now() + Math.min(LONGEST_RETRY_DELAY_MS, POLL_INTERVAL_MS * 2 ** ++delivery.failures);
     return false;
   }

@@ -1,25 +1,21 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ReconcileEvent, SETTLE_INTERVAL_SECONDS } from '../../api/contract/definition.js';
+import type { LocalConfig } from './config.js';
 import type { LocalFunction } from './local-function.js';
 import { logError } from './log.js';
 
-/** Brings records that an earlier version wrote up to date. If it fails, the next `settle` goes on with it. */
-export const migrate = (reconcile: LocalFunction): Promise<void> => run(reconcile, { task: 'migrate' });
-
-/** Stands in for the stack's two schedules. As there, a long scan does not delay the settling of unknown outcomes. */
-export function startSchedules(reconcile: LocalFunction, intervalSeconds: number): void {
-  void runEvery(intervalSeconds, reconcile, { shard: 0 });
-  void runEvery(Math.min(intervalSeconds, SETTLE_INTERVAL_SECONDS), reconcile, { task: 'settle' });
-}
-
-async function runEvery(seconds: number, reconcile: LocalFunction, event: ReconcileEvent): Promise<never> {
-  for (;;) {
-    await sleep(seconds * 1000);
-    await run(reconcile, event);
+/** Brings older records up to date, and then stands in for the stack's two schedules. */
+export async function startReconciler(reconcile: LocalFunction, config: LocalConfig): Promise<void> {
+  async function run(event: ReconcileEvent): Promise<void> {
+    const result = await reconcile.invoke(event);
+    if (result !== 'throttled' && 'error' in result) logError({ function: 'reconcile', ...event, ...result });
   }
-}
+  async function runEvery(seconds: number, event: ReconcileEvent): Promise<never> {
+    for (;;) await sleep(seconds * 1000, event).then(run);
+  }
 
-async function run(reconcile: LocalFunction, event: ReconcileEvent): Promise<void> {
-  const result = await reconcile.invoke(event);
-  if (result !== 'throttled' && 'error' in result) logError({ function: 'reconcile', ...event, ...result });
+  // If this fails, the next `settle` goes on with it.
+  await run({ task: 'migrate' });
+  void runEvery(config.reconcileIntervalSeconds, { shard: 0 });
+  void runEvery(Math.min(config.reconcileIntervalSeconds, SETTLE_INTERVAL_SECONDS), { task: 'settle' });
 }

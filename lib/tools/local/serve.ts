@@ -1,25 +1,21 @@
 import { createServer, type IncomingMessage } from 'node:http';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { functionOf } from '../../api/contract/definition.js';
+import { FUNCTION_NAMES, FUNCTIONS, type FunctionName, functionOf } from '../../api/contract/definition.js';
+import { toEnvironment } from '../../api/index.js';
 import type { HttpResponse } from '../../idempotency/internal.js';
 import { listen } from '../../shared/listen.js';
+import { functionFolder } from '../../shared/package-files.js';
 import { newIdempotencyKey } from '../../shared/timed-key.js';
 import { UserError } from '../../shared/user-error.js';
 import { type LocalConfig, readLocalConfig } from './config.js';
 import { startPostingEvents } from './events.js';
-import { createFunctions, type Functions, settingsFor } from './functions.js';
 import { forward, gatewayError, routeOf } from './gateway.js';
-import { createPages } from './pages.js';
-import { findRoute, type LocalRoute } from './routes.js';
-import { migrate, startSchedules } from './schedule.js';
-import { openStorage, type Storage } from './storage.js';
-
-interface Runner {
-  readonly config: LocalConfig;
-  readonly storage: Storage;
-  readonly functions: Functions;
-  readonly pages: readonly LocalRoute[];
-}
+import { LocalFunction } from './local-function.js';
+import { fileAt, findRoute } from './routes.js';
+import { sandboxRoutes } from './sandbox-routes.js';
+import { startReconciler } from './schedule.js';
+import { openStorage } from './storage.js';
 
 // A web page can point a name of its own at 127.0.0.1, and would then be allowed to call an API that checks nobody.
 const LOCAL_HOST = /^(127(\.\d+){3}|\[::1\]|([\w-]+\.)*localhost|host\.docker\.internal)(:\d+)?$/i;
@@ -37,32 +33,52 @@ export async function serve(): Promise<void> {
   const ready = start(config, url);
   server.on('request', async (request, response) => {
     const { statusCode, headers, body } = await ready
-      .then((runner) => respond(request, runner))
+      .then(({ respond }) => respond(request))
       .catch((error) => gatewayError(500, String(error)));
     response.writeHead(statusCode, { ...headers, 'Content-Length': Buffer.byteLength(body) }).end(body);
   });
-  const { storage } = await ready;
+  const { embedded } = await ready;
 
   const stopped = stopRequested();
   console.log(greeting(url, config));
 
   // Ctrl-C reaches DynamoDB Local too, and perhaps first.
-  const failure = await Promise.race([
-    stopped,
-    ...(storage.embedded ? [storage.embedded.ended.then((why) => sleep(200, why))] : []),
-  ]);
-  await storage.embedded?.stop();
+  const failure = await Promise.race([stopped, embedded?.ended.then((why) => sleep(200, why)) ?? stopped]);
+  await embedded?.stop();
   if (failure) throw new UserError(`DynamoDB Local ended (${failure}). Start again: your data is kept.`);
 }
 
-async function start(config: LocalConfig, url: string): Promise<Runner> {
+async function start(config: LocalConfig, url: string) {
   const storage = await openStorage(config);
-  const settings = { ...settingsFor(config, storage.deploymentId), sandboxUrl: `${url}/sandbox` };
-  const functions = createFunctions(config, storage.connection, settings);
-  await Promise.all([functions.createPayment.grow(), migrate(functions.reconcile)]);
-  startSchedules(functions.reconcile, config.reconcileIntervalSeconds);
-  if (config.eventsUrl) await startPostingEvents(config.eventsUrl, config, storage);
-  return { config, storage, functions, pages: createPages(settings, storage) };
+  const environment = {
+    ...storage.connection,
+    ...toEnvironment({ ...storage.settings, sandboxUrl: `${url}/sandbox` }),
+  };
+  const entries = FUNCTION_NAMES.map((name) => {
+    const timeoutMs = (config.timeoutSeconds ?? FUNCTIONS[name].timeoutSeconds) * 1000;
+    return [name, new LocalFunction(name, join(functionFolder(name), 'index.js'), timeoutMs, environment)];
+  });
+  const functions: Record<FunctionName, LocalFunction> = Object.fromEntries(entries);
+  await Promise.all([functions.createPayment.grow(), startReconciler(functions.reconcile, config)]);
+  if (config.eventsUrl) await startPostingEvents(config.eventsUrl, storage);
+  const pages = [fileAt('/openapi.json', 'application/json')];
+  if (config.mode === 'sandbox') pages.push(...sandboxRoutes(storage));
+
+  async function respond(request: IncomingMessage): Promise<HttpResponse> {
+    const [, path = '', query = ''] = /^([^?]*)\??(.*)$/s.exec(request.url ?? '') ?? [];
+    const target = routeOf(request.method, path);
+    // The webhook checks a signature, so it may come through a tunnel.
+    if (target?.route.scope !== null && !LOCAL_HOST.test(request.headers.host ?? '')) {
+      return gatewayError(403, 'Call this server as 127.0.0.1 or localhost.');
+    }
+    if (target) {
+      return forward(request, { ...target, path, query }, functions[functionOf(target.route.name)], config.tenant);
+    }
+    const page = findRoute(pages, request.method, path);
+    if (page) return page.route.respond({ ...Object.fromEntries(new URLSearchParams(query)), ...page.pathParameters });
+    return gatewayError(404, path === '/' ? 'The playground needs the sandbox. Unset STRIPE_SECRET_KEY.' : 'Not Found');
+  }
+  return { respond, embedded: storage.embedded };
 }
 
 function stopRequested(): Promise<undefined> {
@@ -74,20 +90,6 @@ function stopRequested(): Promise<undefined> {
       setInterval(() => process.ppid !== ppid && resolve(undefined), 100);
     }
   });
-}
-
-async function respond(request: IncomingMessage, { config, functions, pages }: Runner): Promise<HttpResponse> {
-  const [, path = '', query = ''] = /^([^?]*)\??(.*)$/s.exec(request.url ?? '') ?? [];
-  const target = routeOf(request.method, path);
-  // The webhook checks a signature, so it may come through a tunnel.
-  if (target?.route.scope !== null && !LOCAL_HOST.test(request.headers.host ?? '')) {
-    return gatewayError(403, 'Call this server as 127.0.0.1 or localhost.');
-  }
-  if (target) {
-    return forward(request, { ...target, path, query }, functions[functionOf(target.route.name)], config.tenant);
-  }
-  const page = findRoute(pages, request.method, path);
-  return page?.route.respond(page.pathParameters, new URLSearchParams(query)) ?? gatewayError(404, 'Not Found');
 }
 
 function greeting(url: string, { mode, dynamoDBUrl, dataFolder }: LocalConfig): string {

@@ -19,18 +19,12 @@ export async function cancel(services: Services, payment: MoneyRecord): Promise<
 }
 
 /** Ends what the provider cannot explain: as this object of the provider's, or as not made if none is given. */
-export async function decide(
-  services: Services,
-  record: MoneyRecord,
-  providerId: string | undefined,
-): Promise<MoneyRecord> {
+export async function decide(services: Services, record: MoneyRecord, providerId?: string): Promise<MoneyRecord> {
   const { table, provider, deadline } = services;
   const { id, kind, status } = record;
   if (status !== 'unresolved') throw new UserError(`There is nothing to decide: ${id} is ${status}.`);
   if (kind === 'payment' && !record.oldSend) {
-    throw new UserError(
-      `${id} needs no decision, because the provider can say what it did. To end it, use ops cancel.`,
-    );
+    throw new UserError(`${id} needs no decision, because the provider can say what it did: use ops cancel.`);
   }
   if (providerId === undefined) return decideNotMade(services, record);
 

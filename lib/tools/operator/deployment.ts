@@ -1,22 +1,14 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
-import {
-  createRuntime,
-  createStripeAccess,
-  fromEnvironment,
-  type Runtime,
-  servicesFor,
-  toEnvironment,
-} from '../../api/index.js';
+import { createRuntime, createStripeAccess, type Runtime, type Settings, servicesFor } from '../../api/index.js';
 import type { Services } from '../../payments/index.js';
 import { UserError } from '../../shared/user-error.js';
-import { clientFor } from '../../testing/internal.js';
-import { connectToRunner } from '../local/index.js';
+import { connectToRunner } from '../local/storage.js';
 import { findStack, type Stack } from './stack.js';
 
 /** A deployed stack's or the local runner's data, opened with the operator's own credentials. */
 export interface Deployment {
-  readonly runtime: Runtime;
+  readonly settings: Settings;
   readonly services: Services;
   /** Absent for the local runner, which has no pipe and writes its log to its terminal. */
   readonly stack: Stack | undefined;
@@ -27,20 +19,16 @@ export interface Target {
   readonly region?: string;
 }
 
-export async function openDeployment({
-  stack: name = process.env.PAYMENTS_STACK,
-  region,
-}: Target): Promise<Deployment> {
+export async function openDeployment({ stack: name = process.env.PAYMENTS_STACK, region }: Target) {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   // Every client reads it from there, including the one that fetches Stripe's secret.
   if (region) process.env.AWS_REGION = region;
   // A shell variable that was never set must not send a command to the local data.
   if (name?.trim() === '') throw new UserError('The name of the stack is empty.');
   const stack = name === undefined ? undefined : await findStack(name.trim());
-  const opened = stack ? runtimeOfStack(stack) : await runtimeOfRunner();
+  const runtime = stack ? runtimeOfStack(stack) : await runtimeOfRunner();
   // Standard output is for the command's result.
-  const runtime = { ...opened, writeLog: console.error };
-  return { runtime, services: servicesFor(runtime), stack };
+  return { settings: runtime.settings, services: servicesFor({ ...runtime, writeLog: console.error }), stack };
 }
 
 function runtimeOfStack({ settings }: Stack): Runtime {
@@ -53,12 +41,12 @@ function runtimeOfStack({ settings }: Stack): Runtime {
 }
 
 async function runtimeOfRunner(): Promise<Runtime> {
-  const { connection, settings } = await connectToRunner(process.env).catch((error) => {
+  const { client, settings } = await connectToRunner(process.env).catch((error) => {
     throw new UserError(`${error.message} For a deployment on AWS, pass --stack.`);
   });
   // Whoever forgot --stack must not take this for the deployment's data.
   console.error(`Using the local runner's data, in ${settings.mode} mode.`);
-  return createRuntime(fromEnvironment(toEnvironment(settings)), clientFor(connection));
+  return createRuntime(settings, client);
 }
 
 export function stackOf({ stack }: Deployment): Stack {

@@ -3,10 +3,7 @@ import type { MetricName } from '../../api/contract/metrics.js';
 import type { DateRange } from '../../shared/date-range.js';
 import type { Stack } from './stack.js';
 
-export type LogSearch =
-  | { readonly kind: 'metric'; readonly metric: MetricName }
-  | { readonly kind: 'errors' }
-  | { readonly kind: 'operation'; readonly id: string };
+export type LogSearch = { readonly metric: MetricName } | { readonly id: string } | { readonly errors: true };
 
 export type LogEntry = Readonly<Record<string, unknown>>;
 
@@ -22,26 +19,22 @@ const CRASH_STATUSES = ['timeout', 'error', 'failure'];
 const CRASH_REPORTS = CRASH_STATUSES.map((status) => `$.record.status = "${status}"`).join(' || ');
 const TEXT_CRASH_REPORTS = CRASH_STATUSES.map((status) => `?"Status: ${status}"`).join(' ');
 
-function patternOf(search: LogSearch): string {
-  switch (search.kind) {
-    case 'metric':
-      return `{ $.${search.metric} > 0 }`;
-    case 'errors':
-      // The gateway's access log has no level, and its status is a string. It alone shows throttling.
-      return `{ $.level = "error" || $.level = "ERROR" || $.status = "5*" || ${CRASH_REPORTS} }`;
-    case 'operation': {
-      // A payment's or a refund's id is its operation's id without the dashes.
-      const operationId = search.id.replace(/^\w+_(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
-      return `{ $.operationId = "${operationId}" || $.id = "${search.id}" || $.providerId = "${search.id}" }`;
-    }
+function patternsOf(search: LogSearch, { logsAreText }: Stack): string[] {
+  if ('metric' in search) return [`{ $.${search.metric} > 0 }`];
+  if ('id' in search) {
+    // A payment's or a refund's id is its operation's id without the dashes.
+    const operationId = search.id.replace(/^\w+_(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
+    return [`{ $.operationId = "${operationId}" || $.id = "${search.id}" || $.providerId = "${search.id}" }`];
   }
+  // The gateway's access log has no level, and its status is a string. It alone shows throttling.
+  const errors = `{ $.level = "error" || $.level = "ERROR" || $.status = "5*" || ${CRASH_REPORTS} }`;
+  return logsAreText ? [errors, TEXT_CRASH_REPORTS] : [errors];
 }
 
 /** The matching lines of all of the deployment's logs, grouped by cause, with the most frequent first. */
 export async function searchLogs(stack: Stack, search: LogSearch, range: DateRange): Promise<LogSummary[]> {
-  const patterns = [patternOf(search), ...(search.kind === 'errors' && stack.logsAreText ? [TEXT_CRASH_REPORTS] : [])];
   const summaries = new Map<string, LogSummary>();
-  for await (const { entry, timestamp } of linesOf(stack, patterns, range)) {
+  for await (const { entry, timestamp } of linesOf(stack, patternsOf(search, stack), range)) {
     const cause = causeOf(entry);
     const summary = summaries.get(cause) ?? { count: 0, latestAtMs: 0, latest: entry };
     summary.count++;

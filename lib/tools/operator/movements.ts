@@ -1,13 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Books, CLOSES_AFTER_MS, isMigrated, migrate, type Services } from '../../payments/index.js';
 import type { DateRange } from '../../shared/date-range.js';
-
-export type OnProgress = (text: string) => void;
+import { showProgress } from '../terminal.js';
 
 /** The books, with every record of an earlier release in them. All time before `closeUntilMs` is closed first. */
-export async function openBooks(services: Services, onProgress: OnProgress, closeUntilMs = 0): Promise<Books> {
+export async function openBooks(services: Services, closeUntilMs = 0): Promise<Books> {
   for (let total = 0; !(await isMigrated(services)); total += (await migrate(services)).migrated) {
-    onProgress(`Earlier records added so far: ${total}`);
+    showProgress(`Earlier records added so far: ${total}`);
   }
   const waitMs = closeUntilMs + CLOSES_AFTER_MS - Date.now();
   if (waitMs > 0) {
@@ -18,10 +17,10 @@ export async function openBooks(services: Services, onProgress: OnProgress, clos
 }
 
 /** Closes a range that has ended, so that it gives the same rows for ever. */
-export async function* movementRows(services: Services, range: DateRange, onProgress: OnProgress) {
+export async function* movementRows(services: Services, range: DateRange) {
   const hasEnded = range.toMs <= Date.now();
   if (!hasEnded) console.error('This period has not ended, so a later export can have more rows.');
-  const books = await openBooks(services, onProgress, hasEnded ? range.toMs : 0);
+  const books = await openBooks(services, hasEnded ? range.toMs : 0);
   for await (const { atMs, movedAtMs, recordedAtMs, ...movement } of books.movementsIn(range)) {
     yield { ...movement, at: new Date(atMs).toISOString(), movedAt: new Date(movedAtMs).toISOString() };
   }

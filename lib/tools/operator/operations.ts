@@ -9,6 +9,7 @@ import {
   paymentIdOf,
   refundIdOf,
 } from '../../payments/index.js';
+import { UserError } from '../../shared/user-error.js';
 import type { Deployment } from './deployment.js';
 import { findRecords, scanItems } from './records.js';
 
@@ -19,11 +20,7 @@ export interface MoneyOperation {
   readonly record?: MoneyRecord;
 }
 
-const operationOf = (record: MoneyRecord): MoneyOperation => ({
-  id: record.id,
-  paymentId: record.paymentId,
-  record,
-});
+const operationOf = (record: MoneyRecord) => ({ id: record.id, paymentId: record.paymentId, record });
 
 /** All whose outcome is not known, in all tenants, oldest first. */
 export async function unresolvedOperations(deployment: Deployment): Promise<MoneyOperation[]> {
@@ -35,19 +32,21 @@ export async function unresolvedOperations(deployment: Deployment): Promise<Mone
 }
 
 /** Only an id that is no longer unresolved costs a scan of the payments. */
-export async function findOperation(deployment: Deployment, id: string): Promise<MoneyOperation | undefined> {
+export async function findOperation(deployment: Deployment, id: string): Promise<MoneyOperation> {
   const { services } = deployment;
   const unresolved = (await unresolvedOperations(deployment)).find((operation) => operation.id === id);
   const known = unresolved ? unresolved.record : (await findRecords(services, [id]).next()).value;
   // The list comes from an index, which can trail a write.
   const record = known && (await services.table.get(known, services.deadline));
-  return record ? operationOf(record) : unresolved;
+  const operation = record ? operationOf(record) : unresolved;
+  if (!operation) throw new UserError(`${id} has no record in this deployment.`);
+  return operation;
 }
 
 /** What the unfinished keys of earlier releases stand for. A payment gets its record here, if its key says enough. */
-async function oldOperations({ services, runtime }: Deployment): Promise<Map<string, MoneyOperation>> {
+async function oldOperations({ services, settings }: Deployment): Promise<Map<string, MoneyOperation>> {
   const items = scanItems(services, {
-    TableName: runtime.settings.keysTable,
+    TableName: settings.keysTable,
     FilterExpression: '#state <> :completed AND #format < :format',
     ExpressionAttributeNames: { '#state': 'state', '#format': 'format' },
     ExpressionAttributeValues: { ':completed': 'completed', ':format': 3 },

@@ -1,15 +1,9 @@
 import { EventBridgeClient, PutEventsCommand } from '@aws-sdk/client-eventbridge';
-import { DescribePipeCommand, PipesClient, StartPipeCommand } from '@aws-sdk/client-pipes';
-import { DeleteMessageCommand, GetQueueAttributesCommand, ReceiveMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
+import { DescribePipeCommand, type DescribePipeResponse, PipesClient, StartPipeCommand } from '@aws-sdk/client-pipes';
+import * as sqs from '@aws-sdk/client-sqs';
 import { EVENT_DETAIL_TYPE, EVENT_SOURCE, type PaymentEvent } from '../../payments/index.js';
 import { UserError } from '../../shared/user-error.js';
 import type { Stack } from './stack.js';
-
-export interface DeadLetter {
-  readonly id: string;
-  readonly body: string;
-  readonly receipt: string;
-}
 
 /** How long a dead letter that was read and not deleted stays hidden. */
 const HIDDEN_FOR_SECONDS = 300;
@@ -17,38 +11,30 @@ const HIDDEN_FOR_SECONDS = 300;
 const BATCH_SIZE = 10;
 
 // By default this client alone would ignore AWS_ENDPOINT_URL, and call the host in the queue's URL.
-export const createSqsClient = (): SQSClient => new SQSClient({ useQueueUrlAsEndpoint: false });
+export const createSqsClient = () => new sqs.SQSClient({ useQueueUrlAsEndpoint: false });
 
 /** Nothing means that no message is visible. Without a wait, SQS would ask only some of its servers. */
-export async function receiveMessages(sqs: SQSClient, QueueUrl: string): Promise<DeadLetter[]> {
+export async function receiveMessages(client: sqs.SQSClient, QueueUrl: string | undefined): Promise<sqs.Message[]> {
   const options = { MaxNumberOfMessages: BATCH_SIZE, VisibilityTimeout: HIDDEN_FOR_SECONDS, WaitTimeSeconds: 2 };
-  const { Messages = [] } = await sqs.send(new ReceiveMessageCommand({ QueueUrl, ...options }));
-  return Messages.map(({ MessageId: id = '', Body: body = '', ReceiptHandle: receipt = '' }) => ({
-    id,
-    body,
-    receipt,
-  }));
+  return (await client.send(new sqs.ReceiveMessageCommand({ QueueUrl, ...options }))).Messages ?? [];
 }
 
 /** A deployment's pipe, with the bus that it writes to and its dead-letter queue. */
 export class Outbox {
-  private readonly sqs = createSqsClient();
+  private readonly queues = createSqsClient();
   private readonly events = new EventBridgeClient();
 
   private constructor(
-    readonly pipe: { readonly name: string; readonly state: string; readonly reason: string },
-    readonly busArn: string | undefined,
-    private readonly queueUrl: string,
+    readonly pipe: DescribePipeResponse,
+    private readonly stack: Stack,
   ) {}
 
-  static async open({ pipeName: name, deadLetterQueueUrl }: Stack): Promise<Outbox> {
-    const pipe = await new PipesClient().send(new DescribePipeCommand({ Name: name }));
-    const state = { name, state: pipe.CurrentState ?? '', reason: pipe.StateReason ?? '' };
-    return new Outbox(state, pipe.Target, deadLetterQueueUrl);
+  static async open(stack: Stack): Promise<Outbox> {
+    return new Outbox(await new PipesClient().send(new DescribePipeCommand({ Name: stack.pipeName })), stack);
   }
 
   async startPipe(): Promise<void> {
-    await new PipesClient().send(new StartPipeCommand({ Name: this.pipe.name }));
+    await new PipesClient().send(new StartPipeCommand({ Name: this.stack.pipeName }));
   }
 
   /** Returns how many events it published. */
@@ -64,24 +50,24 @@ export class Outbox {
   }
 
   async countDeadLetters(): Promise<number> {
-    const command = new GetQueueAttributesCommand({
-      QueueUrl: this.queueUrl,
+    const command = new sqs.GetQueueAttributesCommand({
+      QueueUrl: this.stack.deadLetterQueueUrl,
       AttributeNames: ['ApproximateNumberOfMessages', 'ApproximateNumberOfMessagesNotVisible'],
     });
-    const { Attributes = {} } = await this.sqs.send(command);
+    const { Attributes = {} } = await this.queues.send(command);
     return Object.values(Attributes).reduce((sum, count) => sum + Number(count), 0);
   }
 
-  receiveDeadLetters(): Promise<DeadLetter[]> {
-    return receiveMessages(this.sqs, this.queueUrl);
+  receiveDeadLetters(): Promise<sqs.Message[]> {
+    return receiveMessages(this.queues, this.stack.deadLetterQueueUrl);
   }
 
-  async deleteDeadLetter({ receipt }: DeadLetter): Promise<void> {
-    await this.sqs.send(new DeleteMessageCommand({ QueueUrl: this.queueUrl, ReceiptHandle: receipt }));
+  async deleteDeadLetter({ ReceiptHandle }: sqs.Message): Promise<void> {
+    await this.queues.send(new sqs.DeleteMessageCommand({ QueueUrl: this.stack.deadLetterQueueUrl, ReceiptHandle }));
   }
 
   private async put(events: readonly PaymentEvent[]): Promise<void> {
-    const envelope = { EventBusName: this.busArn, Source: EVENT_SOURCE, DetailType: EVENT_DETAIL_TYPE };
+    const envelope = { EventBusName: this.pipe.Target, Source: EVENT_SOURCE, DetailType: EVENT_DETAIL_TYPE };
     const command = new PutEventsCommand({
       Entries: events.map((event) => ({ ...envelope, Detail: JSON.stringify(event) })),
     });

@@ -2,20 +2,13 @@ import { isMigrated, progressOf } from '../../payments/index.js';
 import type { Deployment } from './deployment.js';
 import { Outbox } from './outbox.js';
 
-export interface Check {
-  readonly name: string;
-  readonly isHealthy: boolean;
-  readonly detail: string;
-}
-
-type Finding = Omit<Check, 'name'>;
+type Finding = { readonly isHealthy: boolean; readonly detail: string };
 
 // As the ReconcilerStalled alarm.
 const MAX_LAG_MINUTES = 60;
 
 /** Each check runs by itself, so that one that fails hides none of the others. */
-export async function checkDeployment({ runtime, services, stack }: Deployment): Promise<Check[]> {
-  const { settings } = runtime;
+export async function checkDeployment({ settings, services, stack }: Deployment) {
   const { table, deadline } = services;
   const checks: Record<string, () => Promise<Finding>> = {
     async provider() {
@@ -25,20 +18,19 @@ export async function checkDeployment({ runtime, services, stack }: Deployment):
     async reconciler() {
       const scans = await Promise.all(['refunds', 'disputes'].map((scan) => progressOf(table, scan, deadline)));
       const untilMs = Math.min(...scans.map((progress) => progress?.furthestMs ?? 0));
-      if (untilMs <= 0) return { isHealthy: false, detail: 'It has not yet run.' };
+      // A local runner always has its schedule. A stack's may be missing.
+      if (untilMs <= 0)
+        return { isHealthy: !stack, detail: 'It has not yet run. Its first scan is due after 15 minutes.' };
       const minutes = Math.round((Date.now() - untilMs) / 60_000);
       return { isHealthy: minutes <= MAX_LAG_MINUTES, detail: `It has read everything older than ${minutes} minutes.` };
     },
     async migration() {
-      const isHealthy = await isMigrated(services);
-      return {
-        isHealthy,
-        detail: isHealthy ? 'Every record is up to date.' : 'Some lists and exports are not ready yet.',
-      };
+      if (await isMigrated(services)) return { isHealthy: true, detail: 'Every record is up to date.' };
+      return { isHealthy: false, detail: 'Some lists and exports are not ready yet.' };
     },
     ...(stack && {
       async pipe() {
-        const { state, reason } = (await Outbox.open(stack)).pipe;
+        const { CurrentState: state, StateReason: reason = '' } = (await Outbox.open(stack)).pipe;
         return { isHealthy: state === 'RUNNING', detail: `${state} ${reason}`.trim() };
       },
       async deadLetters() {

@@ -1,7 +1,7 @@
 import type { DynamoDBStreamsClient } from '@aws-sdk/client-dynamodb-streams';
 import * as v from 'valibot';
 import { eventOfItem, type PaymentEvent } from '../../payments/index.js';
-import { pagesOfShard } from '../local/index.js';
+import { pagesOfShard } from '../local/table-stream.js';
 
 const sequenceNumber = v.pipe(v.string(), v.digits());
 const timeMs = v.pipe(v.string(), v.transform(Date.parse), v.finite());
@@ -24,7 +24,7 @@ const deadLetterSchema = v.pipe(
 /** What a dead letter holds in place of events: the part of the table's stream that the pipe gave up on. */
 export type StreamBatch = v.InferOutput<typeof deadLetterSchema>['DDBStreamBatchInfo'];
 
-export function streamBatchOf(body: string): StreamBatch | undefined {
+export function streamBatchOf(body: unknown): StreamBatch | undefined {
   const result = v.safeParse(deadLetterSchema, body);
   return result.success ? result.output.DDBStreamBatchInfo : undefined;
 }
@@ -33,10 +33,7 @@ const EXPIRED = new Set(['TrimmedDataAccessException', 'ResourceNotFoundExceptio
 const MAX_EMPTY_PAGES = 100;
 
 /** The batch's events exactly as the pipe would have made them, or nothing if the stream no longer has them all. */
-export async function readStreamEvents(
-  client: DynamoDBStreamsClient,
-  batch: StreamBatch,
-): Promise<PaymentEvent[] | undefined> {
+export async function readStreamEvents(client: DynamoDBStreamsClient, batch: StreamBatch) {
   const events: PaymentEvent[] = [];
   const last = BigInt(batch.endSequenceNumber);
   const pages = pagesOfShard(client, {

@@ -16,7 +16,9 @@ import {
 import { formatAmount } from '../../shared/currencies.js';
 import type { DateRange } from '../../shared/date-range.js';
 import { forEachAtMost } from '../../shared/for-each-at-most.js';
-import { type OnProgress, openBooks } from './movements.js';
+import { clearProgress, showProgress } from '../terminal.js';
+import { openBooks } from './movements.js';
+import type { Totals } from './totals.js';
 
 const READS_AT_ONCE = 16;
 
@@ -30,23 +32,15 @@ export interface Difference {
   readonly atProvider: string;
 }
 
-export interface VerifyOptions {
-  /** Also records what only the provider has. */
-  readonly repair?: boolean;
-  onMovement(side: 'here' | 'provider', movement: Transfer & { readonly currency: string }): void;
-  onDifference(difference: Difference): void;
-  onProgress: OnProgress;
-}
-
-/** Compares the range's movements with the provider's ledger. It closes no period. */
-export async function verify(services: Services, range: DateRange, options: VerifyOptions): Promise<void> {
+/** Compares the range's movements with the provider's ledger. `repair` also records what only the provider has. */
+export async function* differencesIn(services: Services, range: DateRange, totals: Totals, { repair = false }) {
   const { deadline } = services;
-  const books = await openBooks(services, options.onProgress);
+  const books = await openBooks(services);
   const provider = await services.provider();
   // Both sides are read back in time together, so only what has found no match yet is in memory.
   const unmatched = new Map<string, (Movement | ProviderMovement)[]>();
   function add(movement: Movement | ProviderMovement): void {
-    options.onMovement(sideOf(movement), movement);
+    totals.add(sideOf(movement), movement);
     const key = `${keyOfTransfer(movement)} ${movement.currency}`;
     const waiting = unmatched.get(key) ?? [];
     const hasMatch = waiting.some((other) => sideOf(other) !== sideOf(movement));
@@ -68,16 +62,16 @@ export async function verify(services: Services, range: DateRange, options: Veri
     const fromMs = after ? (page.movements.at(-1)?.movedAtMs ?? toMs) : query.fromMs;
     for await (const movement of books.movementsIn({ fromMs, toMs })) add(movement);
     toMs = fromMs;
-    options.onProgress(`Compared back to ${new Date(toMs).toISOString()}`);
+    showProgress(`Compared back to ${new Date(toMs).toISOString()}`);
   } while (after);
+  clearProgress();
 
   // Oldest first, so that a payment is repaired before its refunds.
-  for (const movement of [...unmatched.values()]
-    .flat()
-    .sort((a, b) => a.movedAtMs - b.movedAtMs || b.amount - a.amount)) {
+  const left = [...unmatched.values()].flat().sort((a, b) => a.movedAtMs - b.movedAtMs || b.amount - a.amount);
+  for (const movement of left) {
     const difference = await ('id' in movement ? onlyHere(services, movement) : onlyThere(services, movement));
-    options.onDifference(difference);
-    if (options.repair && difference.kind === 'notRecorded') {
+    yield difference;
+    if (repair && difference.kind === 'notRecorded') {
       await patiently(deadline, () => syncFromProvider(services, kindOfTransfer(movement), movement.providerId));
     }
   }

@@ -37,13 +37,12 @@ export class EventTrap {
     const { QueueUrl = '' } = await this.sqs.send(new CreateQueueCommand({ QueueName, Attributes }));
     this.queueUrl = QueueUrl;
     this.removals.push(() => this.sqs.send(new DeleteQueueCommand({ QueueUrl })));
-    await this.events.send(
-      new events.PutTargetsCommand({ EventBusName, Rule: Name, Targets: [{ Id: TARGET_ID, Arn }] }),
-    );
+    const Targets = [{ Id: TARGET_ID, Arn }];
+    await this.events.send(new events.PutTargetsCommand({ EventBusName, Rule: Name, Targets }));
   }
 
   async receive(): Promise<PaymentEvent[]> {
-    return (await receiveMessages(this.sqs, this.queueUrl)).map(({ body }) => JSON.parse(body).detail);
+    return (await receiveMessages(this.sqs, this.queueUrl)).map(({ Body = '' }) => JSON.parse(Body).detail);
   }
 
   async close(): Promise<void> {

@@ -2,15 +2,15 @@ import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CloudWatchClient, GetMetricStatisticsCommand } from '@aws-sdk/client-cloudwatch';
 import { METRICS_DIMENSION, METRICS_NAMESPACE, type MetricName } from '../../../api/contract/metrics.js';
-import type { Payment } from '../../../client/index.js';
 import type { Authorization } from '../../../client/internal.js';
 import { listAll, type Services } from '../../../payments/index.js';
 import { UserError } from '../../../shared/user-error.js';
 import { openDeployment, stackOf, type Target } from '../../operator/deployment.js';
 import { Outbox } from '../../operator/outbox.js';
+import type { Stack } from '../../operator/stack.js';
 import { httpEndpoint } from '../http-endpoint.js';
-import { type Probe, probe } from '../probe.js';
-import { type Finding, fail, pass, type Verdict } from '../rules.js';
+import { probe } from '../probe.js';
+import { type Finding, fail, judge, pass, type Verdict } from '../rules.js';
 import { EventTrap } from './event-trap.js';
 import { type Api, type Checks, pay, routeChecks } from './routes.js';
 
@@ -20,15 +20,16 @@ const POLL_INTERVAL_MS = 1000;
 const PAY_AGAIN_MS = 20_000;
 const CLOCK_MARGIN_MS = 300_000;
 
-export interface StackCheck extends Target {
-  readonly authorize: (url: URL, region: string) => Promise<Authorization>;
-  /** How long to wait for the event, and for the metric. */
-  readonly waitMs: number;
-}
-
-/** Checks the contract on a deployed stack, with charges counted at its provider, and then what only AWS can show. */
-export async function checkStack(options: StackCheck): Promise<{ seen: Probe; onAws: Finding[] }> {
-  const deployment = await openDeployment(options);
+/**
+ * Checks the contract on a deployed stack, with charges counted at its provider, and then what only AWS can show.
+ * It waits `waitMs` for the event, and for the metric.
+ */
+export async function checkStack(
+  target: Target,
+  authorize: (url: URL, region: string) => Promise<Authorization>,
+  waitMs: number,
+): Promise<Finding[]> {
+  const deployment = await openDeployment(target);
   const stack = stackOf(deployment);
   const { mode, deploymentId, metricsId = deploymentId } = stack.settings;
   if (mode === 'live') throw new UserError('This stack is live, and the check makes payments. Nothing was sent.');
@@ -36,39 +37,25 @@ export async function checkStack(options: StackCheck): Promise<{ seen: Probe; on
   const url = new URL(stack.url);
   // An amount of its own tells this run's charges from others in the same account.
   const order = { amount: randomInt(10_000, 100_000), currency: 'usd', paymentMethod: 'pm_card_visa' };
-  const authorization = await options.authorize(url, stack.region);
+  const authorization = await authorize(url, stack.region);
   const api: Api = { url: url.origin, authorization, isSandbox: mode === 'sandbox', order };
   const sinceMs = Date.now() - CLOCK_MARGIN_MS;
-  const headers = new Headers({ 'Content-Type': 'application/json' });
-  const { post } = httpEndpoint({ url: new URL('/payments', url), effectsUrl: undefined, headers, authorization });
+  const { post } = httpEndpoint({ url: new URL('/payments', url), authorization });
   const countEffects = () => countCharges(deployment.services, order.amount, sinceMs);
   const seen = await probe({ post, countEffects }, JSON.stringify(order));
-  if (seen.kind === 'stopped') return { seen, onAws: [] };
 
   // By AWS's clock, so that a machine whose own is wrong looks at the right minutes.
   const replayedAt = new Date(seen.first.headers.get('Date') ?? Date.now());
   const checks: Checks = {
     ...routeChecks(api),
-    async 'An event reaches a consumer'() {
-      const trap = new EventTrap();
-      // A rule that is left on the bus would keep the stack from being deleted.
-      const onInterrupt = () => trap.close().finally(() => process.exit(130));
-      process.once('SIGINT', onInterrupt);
-      try {
-        await trap.open((await Outbox.open(stack)).busArn, `payments-check-${stack.apiId}`);
-        return await awaitEvent(api, trap, options.waitMs);
-      } finally {
-        process.off('SIGINT', onInterrupt);
-        await trap.close();
-      }
-    },
-    'A metric reaches CloudWatch': () => awaitMetric(metricsId, replayedAt, options.waitMs),
+    'An event reaches a consumer': () => awaitEvent(api, stack, waitMs),
+    'A metric reaches CloudWatch': () => awaitMetric(metricsId, replayedAt, waitMs),
   };
-  const onAws: Finding[] = [];
+  const findings = judge(seen);
   for (const [rule, check] of Object.entries(checks)) {
-    onAws.push({ source: 'aws', rule, ...(await check().catch((error) => fail(error.message))) });
+    findings.push({ source: 'aws', rule, ...(await check().catch((error) => fail(error.message))) });
   }
-  return { seen, onAws };
+  return findings;
 }
 
 /** The probe's other body has an amount that is higher by one. */
@@ -88,21 +75,32 @@ async function until(waitMs: number, look: () => Promise<Verdict | undefined>): 
   }
 }
 
-function awaitEvent(api: Api, trap: EventTrap, waitMs: number): Promise<Verdict> {
-  const payments = new Map<string, Payment>();
+async function awaitEvent(api: Api, stack: Stack, waitMs: number): Promise<Verdict> {
+  const trap = new EventTrap();
+  const references = new Map<string, string | null>();
   let paidAtMs = 0;
-  return until(waitMs, async () => {
+  async function look(): Promise<Verdict | undefined> {
     if (Date.now() - paidAtMs >= PAY_AGAIN_MS) {
-      const payment = await pay(api);
-      payments.set(payment.id, payment);
+      const { id, reference } = await pay(api);
+      references.set(id, reference);
       paidAtMs = Date.now();
     }
-    const event = (await trap.receive()).find(({ id }) => payments.has(id));
+    const event = (await trap.receive()).find(({ id }) => references.has(id));
     if (!event) return undefined;
-    const { type, amount, reference } = event;
-    const isRight = amount === String(api.order.amount) && reference === payments.get(event.id)?.reference;
-    return isRight ? pass(type) : fail(`wrong values in ${JSON.stringify(event)}`);
-  });
+    const isRight = event.amount === String(api.order.amount) && event.reference === references.get(event.id);
+    return isRight ? pass(event.type) : fail(`wrong values in ${JSON.stringify(event)}`);
+  }
+
+  // A rule that is left on the bus would keep the stack from being deleted.
+  const onInterrupt = () => trap.close().finally(() => process.exit(130));
+  process.once('SIGINT', onInterrupt);
+  try {
+    await trap.open((await Outbox.open(stack)).pipe.Target, `payments-check-${stack.apiId}`);
+    return await until(waitMs, look);
+  } finally {
+    process.off('SIGINT', onInterrupt);
+    await trap.close();
+  }
 }
 
 function awaitMetric(metricsId: string, since: Date, waitMs: number): Promise<Verdict> {
