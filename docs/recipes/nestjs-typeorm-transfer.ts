@@ -5,14 +5,15 @@ import {
   type CanActivate,
   Controller,
   type ExecutionContext,
-  HttpException,
   Module,
   Post,
+  Res,
   UseGuards,
   ValidationPipe,
 } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { IsInt, IsString, Min } from 'class-validator';
+import type { Response } from 'express';
 import { CurrentOperation, IdempotencyModule, Idempotent, type IdempotentOperation } from 'idempotent-payments/nestjs';
 import { postgresStore, type Run, type SqlWrite } from 'idempotent-payments/postgres';
 import pg from 'pg';
@@ -57,12 +58,13 @@ class ApiKeyGuard implements CanActivate {
 class TransfersController {
   @Post()
   @Idempotent()
-  create(
+  async create(
     @Body(new ValidationPipe({ expectedType: Transfer })) { to, amount }: Transfer,
     @CurrentOperation() operation: IdempotentOperation<SqlWrite<EntityManager>>,
+    @Res({ passthrough: true }) response: Response,
   ) {
     // After a crash, a retry gets this transaction's saved result and moves nothing.
-    return operation.transaction('transfer', async (manager) => {
+    const { status, ...body } = await operation.transaction('transfer', async (manager) => {
       // Locking both accounts in one order keeps opposite transfers from deadlocking.
       const accounts = await manager.find(Account, {
         where: { id: In([operation.tenant, to]) },
@@ -70,13 +72,16 @@ class TransfersController {
         lock: { mode: 'pessimistic_write' },
       });
       const [sender, recipient] = [operation.tenant, to].map((id) => accounts.find((account) => account.id === id));
-      if (!sender || !recipient || sender === recipient) throw new HttpException('No such recipient', 404);
-      if (sender.balance < amount) throw new HttpException('Insufficient funds', 402);
+      if (!sender || !recipient || sender === recipient) return { status: 404, message: 'No such recipient' };
+      if (sender.balance < amount) return { status: 402, message: 'Insufficient funds' };
       sender.balance -= amount;
       recipient.balance += amount;
       await manager.save(accounts);
-      return { transferId: operation.operationId, balance: sender.balance };
+      return { status: 201, transferId: operation.operationId, balance: sender.balance };
     });
+    // A refusal that is returned is final. After one that is thrown, the same key could still move money.
+    response.status(status);
+    return body;
   }
 }
 

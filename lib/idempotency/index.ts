@@ -19,6 +19,7 @@ export type { KeyProblemCode } from './core/problems.js';
 export type { KeyRecord, KeyState, NewRecord } from './core/record.js';
 export type { KeyAddress, KeyRepair } from './core/repair.js';
 export type { Expectation, Put, PutResult, Snapshot, Store, WithClient } from './core/store.js';
+export type { ProblemFacts } from './http/problem.js';
 export { isFinalStatus } from './http/response.js';
 export type { Operation, ProtocolOptions } from './stores/dynamodb/defaults.js';
 export { dynamoDBStore } from './stores/dynamodb/dynamodb-store.js';

@@ -123,6 +123,17 @@ describe.each(EXPRESSES)('%s', (_name, express) => {
     ]);
   });
 
+  test('work that a handler starts after its response, and does not await, delays and undoes nothing', async () => {
+    const email = gate();
+    const handler = async (_req, res) => {
+      write(res, 'debit');
+      res.sendStatus(201);
+      email.pass().catch(console.error);
+    };
+    const send = await start(express().post('/', wrap(handler)));
+    expect([(await send()).status, (await written()).length]).toEqual([201, 1]);
+  });
+
   test('a handler that writes may wait for its response to go out', async () => {
     const handler = async (_req, res) => {
       write(res, 'debit');

@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import serverlessExpress from '@codegenie/serverless-express';
 import cors from 'cors';
 import multer from 'multer';
@@ -74,6 +75,25 @@ describe.each(EXPRESSES)('%s', (_name, express) => {
     expect(String(handler.mock.calls[0][0].file.buffer)).toBe('one');
     expect((await parserFirst(await upload('one'))).text).toBe(first.text);
     expect((await parserFirst(await upload('two'))).status).toBe(422);
+  });
+
+  test('a wrapped handler that calls multer with disk storage saves its file and its write once', async () => {
+    const dest = mkdtempSync(join(tmpdir(), 'uploads-'));
+    onTestFinished(() => rmSync(dest, { recursive: true }));
+    const handler = async (req, res) => {
+      await promisify(multer({ dest }).single('scan'))(req, res);
+      res.locals.idempotency.write({ Put: { TableName: 'things', Item: { pk: library.key } } });
+      res.status(201).send(readFileSync(req.file.path));
+    };
+    const send = await start(express().post('/', wrap(handler)));
+    const responses = [
+      await send(await upload('one')),
+      await send(await upload('one')),
+      await send(await upload('two')),
+    ];
+    expect(responses).toMatchObject([{ text: 'one' }, { text: 'one', replayed: true }, { status: 422 }]);
+    expect(readdirSync(dest)).toHaveLength(1);
+    expect(await library.database.items('things')).toContainEqual({ pk: library.key });
   });
 
   test('a body that earlier middleware has taken away is never taken as equal', async () => {

@@ -38,3 +38,29 @@ test('an unfinished key goes on as the same operation', async () => {
   const current = await start(express().post('/', wrap(withId(201), { name: '(unnamed)' })));
   expect(await current()).toMatchObject({ status: 201, text: first.text });
 });
+
+test("the changelog's step for `firstCheckpoints` keeps the value of an unfinished key, and saves a new key's", async () => {
+  const old = await startReleased((_req, res) => res.sendStatus(503), { firstCheckpoints: () => ({ rate: 1 }) });
+  await old({ headers });
+  let currentRate = 1;
+  const handler = async (_req, res) => {
+    const operation = res.locals.idempotency;
+    const rate = operation.checkpoints.rate ?? (await operation.step('rate', () => ++currentRate));
+    res.status(503).json(rate);
+  };
+  const current = await start(express().post('/', wrap(handler, { name: '(unnamed)' })));
+  const rateOf = async (key) => (await current({ headers: { 'idempotency-key': key } })).text;
+  const other = `${library.key} other`;
+  expect([await rateOf(library.key), await rateOf(other), await rateOf(other)]).toEqual(['1', '2', '2']);
+});
+
+test('`problemMembers` adds what it added before', async () => {
+  const problemMembers = (facts) => ({ facts });
+  const old = await startReleased(order(), { problemMembers });
+  const current = await start(express().post('/', wrap(order(), { name: '(unnamed)', problemMembers })));
+  await old({ headers });
+  for (const request of [{ headers, body: '{}' }, { headers: { ...headers, 'idempotency-key': undefined } }]) {
+    const { facts } = (await old(request)).problem;
+    expect([facts.code, (await current(request)).problem.facts]).toEqual([expect.any(String), facts]);
+  }
+});

@@ -10,6 +10,17 @@ const { headersWith, debit, balances } = useAccounts();
 const request = (method = 'POST') =>
   new Request('https://shop.example/', { method, body: '1', headers: headersWith() });
 
+test("a form's field may be the key, and the handler can still read the form", async () => {
+  const key = async (request) => (await request.clone().formData()).get('key')?.toString();
+  const echo = async (request) => Response.json([(await request.formData()).get('item'), Math.random()]);
+  const handler = withIdempotency(echo, { name: 'orders', tenant: 'global', key });
+  const post = (fields) =>
+    handler(new Request('http://shop.example/', { method: 'POST', body: new URLSearchParams(fields) }));
+  const order = async () => (await post({ key: headersWith()['idempotency-key'], item: 'tea' })).json();
+  const first = await order();
+  expect([first[0], await order(), (await post({ item: 'tea' })).status]).toEqual(['tea', first, 400]);
+});
+
 test("the framework's further arguments are passed on, and immutable responses are replayed", async () => {
   const handler = withIdempotency(
     (_request, { params }) => Response.redirect(`https://shop.example/${params.id}`, 303),

@@ -113,10 +113,16 @@ describe.each(Object.keys(NEST_PLATFORMS))('on %s', (platform) => {
     ]);
   });
 
-  test("a pipe's refusal is the same for a retry, and the handler does not run", async () => {
+  test("a pipe's refusal is the same for a retry, and leaves the key to the corrected request", async () => {
     const send = await start(transfer);
     const first = await send({ body: '{"amount":"1"}' });
     expect([first.status, (await send({ body: '{"amount":"1"}' })).text, send.runs]).toEqual([400, first.text, []]);
+    expect([(await send()).status, await balances()]).toEqual([201, [1, 1]]);
+  });
+
+  test("a handler's own 400 keeps the key from another request", async () => {
+    const send = await start(() => Promise.reject(new BadRequestException()));
+    expect([(await send()).status, (await send({ body: '{"amount":2}' })).status]).toEqual([400, 422]);
   });
 
   @Catch()
@@ -233,4 +239,26 @@ test('a handler that sends its own response, and a whole controller, are refused
     return Orders;
   }).toThrow(/Orders.create.*passthrough: true/);
   expect(() => Idempotent()(class {})).toThrow('each method');
+});
+
+test('@CurrentOperation() on a route that is not protected names the remedy', async () => {
+  @Controller()
+  @UseFilters({ catch: (error, host) => host.getArgByIndex(1).status(500).send(error.message) })
+  class Orders {
+    @Post()
+    create(@CurrentOperation() _operation) {}
+  }
+  expect((await (await serve('Express', Orders))()).text).toMatch(/Orders.create.*Add @Idempotent/);
+});
+
+test("a unit test may call a protected method, which keeps its arguments and other decorators' metadata", () => {
+  class Orders {
+    @Idempotent()
+    @HttpCode(202)
+    create(...all) {
+      return all;
+    }
+  }
+  const orders = new Orders();
+  expect([orders.create(1, 2), Reflect.getMetadata('__httpCode__', orders.create)]).toEqual([[1, 2], 202]);
 });

@@ -229,6 +229,13 @@ describe('a transfer on NestJS, TypeORM and PostgreSQL', () => {
     expect((await transfer('cy', { to: 'di', amount: -1 })).status).toBe(400);
     expect([await balanceOf('cy'), await balanceOf('di')]).toEqual([20, 180]);
   });
+
+  test('a refusal is final, even when the money has arrived since', async () => {
+    const request = { key: randomUUID(), token: 'di', body: { to: 'cy', amount: 500 } };
+    expect((await post(url, request)).status).toBe(402);
+    await pool.query("UPDATE accounts SET balance = 1000 WHERE id = 'di'");
+    expect([(await post(url, request)).status, await balanceOf('di')]).toEqual([402, 1000]);
+  });
 });
 
 test('a fetch handler passes check', async () => {

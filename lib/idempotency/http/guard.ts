@@ -70,9 +70,9 @@ export class Guard<Source, Context, Write> {
     const identity = await identify(call, this.options, this.protocol.ignored, this.marksOf);
     if (identity && 'code' in identity) {
       await this.protocol.report({ outcome: 'rejected', code: identity.code, tookOver: false }, call.context);
-      return problemReply(identity);
+      return problemReply(identity, this.options.problemMembers);
     }
-    const reply = (verdict: Verdict<unknown>) => replyTo(verdict, call.request, identity?.mismatch);
+    const reply = (verdict: Verdict<unknown>) => this.replyTo(verdict, call.request, identity?.mismatch);
 
     const attempt = await begin(this.protocol, identity, call, this.rules);
     if (attempt.kind !== 'attempt') return reply(attempt);
@@ -109,24 +109,17 @@ export class Guard<Source, Context, Write> {
       return false;
     }
   }
-}
 
-function replyTo(verdict: Verdict<unknown>, request: HttpRequest, mismatch: object | undefined): Reply {
-  switch (verdict.kind) {
-    case 'result':
-      return { kind: 'reply', response: verdict.result };
-    case 'replay': {
+  private replyTo(verdict: Verdict<unknown>, request: HttpRequest, mismatch: object | undefined): Reply {
+    if (verdict.kind === 'result') return { kind: 'reply', response: verdict.result };
+    if (verdict.kind === 'replay') {
       const response = fromStored(fromJson(verdict.response), request);
       return { kind: 'reply', response, addedHeaders: { [REPLAYED_HEADER]: 'true' } };
     }
-    case 'problem': {
-      const { code, error, detail } = verdict;
-      return problemReply({
-        ...verdict,
-        ...(code === 'idempotency_key_reused' && mismatch),
-        ...(error instanceof UnstorableBody && { detail: `${detail} ${error.message}` }),
-      });
-    }
+    const { code, error } = verdict;
+    const detail = error instanceof UnstorableBody ? `${verdict.detail} ${error.message}` : verdict.detail;
+    const problem = { ...verdict, detail, ...(code === 'idempotency_key_reused' && mismatch) };
+    return problemReply(problem, this.options.problemMembers);
   }
 }
 

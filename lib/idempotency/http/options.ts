@@ -2,6 +2,7 @@ import type { KeyValue, TenantValue } from '../core/key.js';
 import type { ProtocolOptions } from '../core/protocol.js';
 import { FLAG, FUNCTION, isText, type Rule, TEXT } from '../core/rules.js';
 import { TABLE_RULES, type TableOptions } from '../table-options.js';
+import type { ProblemFacts } from './problem.js';
 import { UNNAMED } from './scope.js';
 
 type TenantOption<Source, Context> =
@@ -39,6 +40,8 @@ export interface HttpOptions<Source, Context, Write> extends ProtocolOptions<Wri
    * @default isFinalStatus
    */
   readonly storeWhen?: (status: number, response: unknown) => boolean;
+  /** More members for the problem responses that the library itself gives. */
+  readonly problemMembers?: (problem: ProblemFacts) => Readonly<Record<string, unknown>> | undefined;
 }
 
 /** The options of an adapter that runs behind no gateway, so that only the app knows who it is and who is calling. */
@@ -70,6 +73,7 @@ export const HTTP_RULES: Record<string, Rule> = {
   key: FUNCTION,
   required: FLAG,
   storeWhen: FUNCTION,
+  problemMembers: FUNCTION,
 };
 
 export function checkAppOptions(caller: string, { tenant, name }: { tenant?: unknown; name?: unknown } = {}): void {

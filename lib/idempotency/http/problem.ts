@@ -33,12 +33,17 @@ export const HTTP_PROBLEMS: Readonly<Record<KeyProblemCode, ProblemKind>> = {
 
 const TOO_LARGE = { status: 413, title: 'Request too large', retryable: false, detail: 'The body is too large.' };
 
-export interface HttpProblem {
+export interface ProblemFacts {
   readonly code: KeyProblemCode | 'request_too_large';
-  readonly detail?: string | undefined;
+  /** Absent, as `subject` is, when no stored operation is known. */
+  readonly operationId?: string | undefined;
+  /** What the key was first used for, such as `POST /payments`. */
+  readonly subject?: string | undefined;
   /** Whether the key's operation may have had an effect that no final response tells of. */
-  readonly outcomeIsUnknown?: boolean;
+  readonly outcomeIsUnknown: boolean;
 }
+
+export type HttpProblem = Partial<ProblemFacts> & { readonly code: ProblemFacts['code']; readonly detail?: string };
 
 // The same service meets this too, if its address and its function's name both change. So it must not advise a new key.
 export const USED_WITH_OTHER_SERVICE = {
@@ -66,9 +71,11 @@ export function problemResponse(code: string, kind: ProblemKind, members: { deta
   };
 }
 
-export function problemReply({ code, detail, outcomeIsUnknown }: HttpProblem): Reply {
+export function problemReply(problem: HttpProblem, membersOf?: (facts: ProblemFacts) => object | undefined): Reply {
+  const { code, detail, operationId, subject, outcomeIsUnknown = false } = problem;
   const kind = code === 'request_too_large' ? TOO_LARGE : HTTP_PROBLEMS[code];
-  const members = { detail, ...(outcomeIsUnknown && { outcome: 'unknown' }) };
+  const added = membersOf?.({ code, operationId, subject, outcomeIsUnknown });
+  const members = { detail, ...(outcomeIsUnknown && { outcome: 'unknown' }), ...added };
   const { headers, ...response } = problemResponse(code, kind, members);
   return { kind: 'reply', response: { ...response, isBase64Encoded: false }, addedHeaders: headers };
 }

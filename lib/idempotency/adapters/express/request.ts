@@ -45,5 +45,5 @@ function withUploads(req: Request & { file?: Upload; files?: Upload[] | Record<s
 const unreadable = (what: string) =>
   new TypeError(
     `idempotency(): earlier middleware has read the request's body and ${what}, so the body cannot be compared. ` +
-      'Put idempotency() before that middleware.',
+      'Put idempotency() before that middleware, or call it inside withIdempotency(): await promisify(middleware)(req, res).',
   );

@@ -9,7 +9,13 @@ import {
 import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import type { Write as DynamoDBWrite } from '../../../shared/database.js';
 import type { Operation } from '../../core/operation.js';
-import { handlerWatch, IdempotencyInterceptor, type IdempotencyOptions, ROUTE_OPTIONS } from './interceptor.js';
+import {
+  handlerWatch,
+  IdempotencyInterceptor,
+  type IdempotencyOptions,
+  notingEntry,
+  ROUTE_OPTIONS,
+} from './interceptor.js';
 import { refuseOwnResponse } from './platform.js';
 
 export type { IdempotencyOptions };
@@ -47,6 +53,7 @@ export function Idempotent(options: Partial<IdempotencyOptions> = {}): MethodDec
   return (controller, method, descriptor) => {
     if (!descriptor) throw new TypeError('@Idempotent(): put it on each method, not on the controller.');
     refuseOwnResponse(controller, method);
+    descriptor.value = notingEntry(controller, method, descriptor.value as never);
     SetMetadata(ROUTE_OPTIONS, options)(controller, method, descriptor);
     // After the method's other decorators, so that no interceptor comes between this one and the handler.
     void Promise.resolve().then(() =>
@@ -56,6 +63,9 @@ export function Idempotent(options: Partial<IdempotencyOptions> = {}): MethodDec
 }
 
 /** A parameter decorator for `request.idempotency`. Its type is `IdempotentOperation`. */
-export const CurrentOperation: () => ParameterDecorator = createParamDecorator(
-  (_data, context) => context.switchToHttp().getRequest().idempotency,
-);
+export const CurrentOperation: () => ParameterDecorator = createParamDecorator((_data, context) => {
+  const { idempotency } = context.switchToHttp().getRequest();
+  if (idempotency) return idempotency;
+  const route = `${context.getClass().name}.${context.getHandler().name}`;
+  throw new TypeError(`@CurrentOperation(): ${route} is not protected, so it has no operation. Add @Idempotent().`);
+});

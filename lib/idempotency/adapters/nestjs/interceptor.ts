@@ -1,4 +1,4 @@
-import type { CallHandler, ExecutionContext, NestInterceptor, OnModuleInit } from '@nestjs/common';
+import { type CallHandler, type ExecutionContext, type NestInterceptor, type OnModuleInit, Req } from '@nestjs/common';
 import type { HttpAdapterHost } from '@nestjs/core';
 import { from, lastValueFrom } from 'rxjs';
 import { Guard, operationFor } from '../../http/guard.js';
@@ -6,7 +6,7 @@ import type { AppOptions } from '../../http/options.js';
 import { lazyDynamoDBStore } from '../../stores/dynamodb/lazy-store.js';
 import { commitHeld } from '../fastify/commit.js';
 import { addHooks } from '../fastify/held-reply.js';
-import { afterResponse, platformOf, sendResult } from './platform.js';
+import { afterResponse, parametersOf, platformOf, sendResult } from './platform.js';
 
 // biome-ignore lint/suspicious/noExplicitAny: as in Nest, the request's type is the platform's and the app's
 export type IdempotencyOptions<Request = any, Write = any> = AppOptions<Request, any, Write>;
@@ -17,6 +17,8 @@ export const ROUTE_OPTIONS = 'idempotent-payments:options';
 interface HandlerCall {
   state?: 'running' | 'returned' | 'threw';
   result?: Promise<unknown>;
+  /** Whether the request got past the pipes. */
+  isEntered?: true;
 }
 
 const calls = new WeakMap<object, HandlerCall>();
@@ -37,6 +39,26 @@ export const handlerWatch: NestInterceptor = {
     return from(call.result);
   },
 };
+
+/** Nest has no hook between the pipes and the handler. So the handler gets the request as one more argument. */
+export function notingEntry<Handler extends () => unknown>(
+  controller: object,
+  method: string | symbol,
+  handler: Handler,
+) {
+  const index = Math.max(handler.length, ...parametersOf(controller, method).map(({ index }) => index + 1));
+  Req()(controller, method, index);
+  const noting = new Proxy(handler, {
+    apply(_handler, self, args) {
+      const call = calls.get(args[index]);
+      if (call) call.isEntered = true;
+      return Reflect.apply(handler, self, call ? args.slice(0, index) : args);
+    },
+  });
+  for (const key of Reflect.getMetadataKeys(handler))
+    Reflect.defineMetadata(key, Reflect.getMetadata(key, handler), noting);
+  return noting;
+}
 
 /** The first interceptor of every route. Guards come before it, and so run for replays too. */
 export class IdempotencyInterceptor implements NestInterceptor, OnModuleInit {
@@ -96,7 +118,10 @@ export class IdempotencyInterceptor implements NestInterceptor, OnModuleInit {
     }
 
     isOwn = false;
-    const released = Promise.resolve(call.result).then(() => exchange.fail(undefined), exchange.fail);
+    // An interceptor that has answered may not start the handler later.
+    call.result ??= Promise.resolve();
+    const release = async (error?: unknown) => (call.isEntered ? exchange.fail(error) : void (await exchange.forget()));
+    const released = call.result.then(() => release(), release);
     // After a timeout the caller need not wait for the handler, but the key does.
     const reply = call.state === 'running' ? undefined : await released;
     if (reply) {

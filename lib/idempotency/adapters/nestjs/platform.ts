@@ -48,12 +48,17 @@ export async function afterResponse(response: Response | FastifyReply): Promise<
   for (const method of ['send', 'redirect', 'render', 'view']) Reflect.set(response, method, () => {});
 }
 
-export function refuseOwnResponse({ constructor: controller }: object, method: string | symbol): void {
-  const parameters = Object.keys(Reflect.getMetadata(ROUTE_ARGS_METADATA, controller, method) ?? {});
-  const has = (type: RouteParamtypes) => parameters.some((parameter) => parameter.startsWith(`${type}:`));
-  if (!has(RouteParamtypes.RESPONSE) && !has(RouteParamtypes.NEXT)) return;
-  if (Reflect.getMetadata(RESPONSE_PASSTHROUGH_METADATA, controller, method)) return;
+export const parametersOf = (controller: object, method: string | symbol) =>
+  Object.keys(Reflect.getMetadata(ROUTE_ARGS_METADATA, controller.constructor, method) ?? {}).map((key) => {
+    const [type, index] = key.split(':');
+    return { type: Number(type), index: Number(index) };
+  });
+
+export function refuseOwnResponse(controller: object, method: string | symbol): void {
+  const { RESPONSE, NEXT } = RouteParamtypes;
+  if (!parametersOf(controller, method).some(({ type }) => type === RESPONSE || type === NEXT)) return;
+  if (Reflect.getMetadata(RESPONSE_PASSTHROUGH_METADATA, controller.constructor, method)) return;
   throw new TypeError(
-    `@Idempotent(): ${controller.name}.${String(method)} sends its own response, so its end cannot be seen. Use @Res({ passthrough: true }), and return the body.`,
+    `@Idempotent(): ${controller.constructor.name}.${String(method)} sends its own response, so its end cannot be seen. Use @Res({ passthrough: true }), and return the body.`,
   );
 }
