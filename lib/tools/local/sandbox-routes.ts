@@ -81,12 +81,12 @@ const bankPage = (providerId: string, amount: string) => `<!doctype html>
   <title>Sandbox bank</title>
   <link rel="icon" href="data:," />
   <link rel="stylesheet" href="/playground/style.css" />
-  <main>
+  <main class="container-fluid">
     <h1>Confirm ${amount}</h1>
     <p>This page stands in for the bank's 3-D Secure step. The sandbox moves no money.</p>
     <form method="post" role="group">
       <button formaction="${providerId}/pass">Pass</button>
-      <button formaction="${providerId}/fail">Fail</button>
+      <button formaction="${providerId}/fail" class="outline">Fail</button>
     </form>
   </main>
 </html>
