@@ -122,8 +122,8 @@ test('Ctrl-C in the middle says how to resume', async () => {
 });
 
 test.each([
-  ['charge', "unknown command 'charge'"],
-  ['refund pay_1 500', 'too many arguments'],
+  ['charge', "Unknown command 'charge'. See --help."],
+  ['refund pay_1 500', 'Too many arguments'],
   ['refund pay_1 --amount=', 'minor units'],
   ['refund pay_1 --amount 5 --amount 500', '--amount'],
   ['cancel pay_1 --amount 5', "'--amount'"],
@@ -131,12 +131,13 @@ test.each([
   ['pay --amout 1', "'--amout'"],
   ['pay --amount 19.99', 'minor units'],
   ['pay --payment-method pm_1', 'needs --amount'],
-  ['pay 1999', 'too many arguments'],
+  ['pay 1999', 'Too many arguments'],
   ['pay --key --off-session', '--key needs a value'],
+  ['check http://127.0.0.1:1 --wait 5', '--wait needs --stack'],
   ['check', 'either a URL or --stack'],
   ['pay --url example.com', 'not a URL'],
   ['pay --key ключ', 'printable ASCII'],
-  ['inspect', "missing required argument 'key'"],
+  ['inspect', "Missing required argument 'key'"],
   ['check http://127.0.0.1:1 --header Authorization', '"Name: value"'],
   ['check http://127.0.0.1:1 --body @absent.json', 'ENOENT'],
 ])('%s is a usage error in one line', async (line, cause) => {

@@ -34,6 +34,7 @@ export const check = signedCommand('check')
   .action(async (url, options) => {
     const { stack, effects, ietfOnly, json } = options;
     if (Boolean(url) === (stack !== undefined)) throw usageError('Give either a URL or --stack.');
+    if (url && options.wait !== undefined) throw usageError('--wait needs --stack.');
     const result = await (url ? checkUrl(url, options) : checkOnAws(options)).catch((error) => {
       if (error instanceof CheckStopped) return error;
       throw error;

@@ -8,7 +8,8 @@ import { EXIT } from './command.js';
 export function failureOf(error: unknown): { exitCode: number; message: string } & Record<string, unknown> {
   if (error instanceof UserError) return { exitCode: error.exitCode, message: error.message };
   if (error instanceof CommanderError) {
-    return { exitCode: error.exitCode && EXIT.usage, message: error.message.replace('\n', ' ') };
+    const sentence = error.message.replace(/^error: (.)/, (_, first) => first.toUpperCase()).replace(/\.$/, '');
+    return { exitCode: error.exitCode && EXIT.usage, message: `${sentence.replace('\n', ' ')}. See --help.` };
   }
   if (error instanceof PaymentsError) {
     const { problem, status, paymentId, refundId } = error;

@@ -36,6 +36,8 @@ export async function main(parameters: string[]): Promise<void> {
     const { exitCode, ...failure } = failureOf(error);
     process.exitCode = exitCode;
     if (error instanceof CommanderError && /help|version/.test(error.code)) return;
+    // The reader has had enough, as in `export payments | head`.
+    if (error.code === 'EPIPE') return;
     if (parameters.includes('--json')) printJson({ error: failure });
     else console.error(plain(failure.message));
   });
@@ -51,8 +53,7 @@ function refuseSlips({ options }: CommandUnknownOpts, parameters: readonly strin
   for (const { long = '', required } of options) {
     const uses = parameters.filter((each) => each === long || each.startsWith(`${long}=`));
     if (uses.length > 1 && !REPEATABLE.includes(long)) throw usageError(`${long} was given twice.`);
-    const lacksValue = parameters.some((each, index) => each === long && parameters[index + 1]?.startsWith('-'));
-    if (required && lacksValue)
-      throw usageError(`${long} needs a value. For one that starts with a dash, use ${long}=.`);
+    const lacksValue = parameters.some((each, index) => each === long && /^-./.test(parameters[index + 1] ?? ''));
+    if (required && lacksValue) throw usageError(`${long} needs a value. One with a dash goes as ${long}=-value.`);
   }
 }
