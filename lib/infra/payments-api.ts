@@ -27,7 +27,7 @@ import { StripeSecrets } from './secrets.js';
 import { createTable } from './tables.js';
 import { uniqueIdOf } from './unique-id.js';
 
-const READS = ['GetItem', 'BatchGetItem', 'Query', 'Scan'];
+const READS = ['GetItem', 'BatchGetItem', 'Query', 'Scan', 'DescribeTable'];
 const WRITES = ['PutItem', 'UpdateItem', 'DeleteItem', 'ConditionCheckItem'];
 
 /** The whole service. The ids of its tables are part of the stored format: a new id is a new, empty table. */

@@ -33,7 +33,7 @@ export { SANDBOX_EVENTS } from './providers/sandbox/sandbox-events.js';
 export { SandboxProvider } from './providers/sandbox/sandbox-provider.js';
 export { reconcile, settle } from './reconciler/reconciler.js';
 export type { Report } from './reconciler/run.js';
-export { progressOf } from './store/cursors.js';
+export { progressOf, tableCreatedAtMs } from './store/cursors.js';
 export { Deployment } from './store/deployment.js';
 export { toRecord } from './store/items.js';
 export * from './store/lists.js';

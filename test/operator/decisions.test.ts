@@ -116,3 +116,9 @@ test.each([
 ])('the mistake in %j is named', async (parameters, message) => {
   expect((await ops(...parameters)).error.message).toContain(message);
 });
+
+test('ops status reports a reconciler that has never run, once the deployment is over an hour old', async () => {
+  shop.pass(2 * HOUR);
+  const { code, checks } = await ops('status');
+  expect([code, checks.find(({ name }) => name === 'reconciler').isHealthy]).toEqual([1, false]);
+});

@@ -127,7 +127,7 @@ const SCENARIOS = {
   async ReconcilerStalled(next) {
     service.ledger.readErrors.push(...Array(5).fill(stripeError(403, { code: 'secret_key_required' })));
     await eventually(() => service.ledger.readErrors.length).toBe(0);
-    await next(/reconciler +It has read everything older than \d+ minutes/);
+    await next(/reconciler +It has read all but the last \d+ min/);
     await next(/reconcile .*403/);
   },
 

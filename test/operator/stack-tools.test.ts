@@ -10,6 +10,11 @@ const service = useService();
 const aws = useAws(service, inject('templates').nested);
 const ops = (...parameters) => cli(['ops', ...parameters, '--stack', STACK, '--json'], aws.environment());
 
+test('a new stack is healthy before its reconciler has run', async () => {
+  expect(service.api.output).not.toContain('ReconcilerLag');
+  expect(await ops('status')).toMatchObject({ code: 0 });
+});
+
 describe('dead letters', () => {
   test('whose records have left the stream are rebuilt, with the events that consumers would have had', async () => {
     const order = { ...ORDER, paymentMethod: 'pm_bank_processing', reference: 'a "b"' };

@@ -10,6 +10,7 @@ import { readLocalConfig } from '../../lib/tools/local/config.js';
 import { openDataFolder } from '../../lib/tools/local/data-folder.js';
 import { LocalFunction } from '../../lib/tools/local/local-function.js';
 import { connectToRunner } from '../../lib/tools/local/storage.js';
+import { cli } from '../caller/run-cli.js';
 import { serve } from '../caller/scripted-server.js';
 import { ORDER, spawnRunner, startRunner } from '../support/runner.js';
 import { eventually, useService } from '../support/service.js';
@@ -51,6 +52,7 @@ test('data and events outlive kill -9, a folder has one runner, and nothing is l
   expect(printed).toContain('201 Created');
   expect(processesUsing(DATA_DIR)).not.toEqual([]);
   expect(await failureOf({ DATA_DIR })).toContain('Another runner is using');
+  expect(await cli(['ops', 'status'], { DATA_DIR })).toMatchObject({ code: 0 });
   expect((await connectToRunner({ DATA_DIR })).settings.deploymentId).toMatch(/^local-/);
   await expect(connectToRunner({ DATA_DIR, STRIPE_SECRET_KEY: 'sk_test_dummy' })).rejects.toThrow('in sandbox mode');
   // SQLite has a journal file from a transaction's first write until its commit is on disk.
@@ -113,6 +115,8 @@ test.each([1, 2])('a data folder of format %i opens whole, also after an editor 
   expect(resumed.json).toMatchObject({ status: 'succeeded', providerId: `sbx_${resumed.json.id}` });
   expect(Date.parse(resumed.json.createdAt) - Date.parse(paid.createdAt)).toBeLessThan(10_000);
   expect(await idsAt('/payments')).toEqual([resumed.json.id, waiting.id, paid.id]);
+  // The reconciler is long overdue, so it does not wait for its interval.
+  await eventually(() => cli(['ops', 'status'], { DATA_DIR })).toMatchObject({ code: 0 });
 });
 
 test('a data folder is not opened under another tenant rule, which would hide its keys', async () => {

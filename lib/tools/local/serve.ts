@@ -59,7 +59,7 @@ async function start(config: LocalConfig, url: string) {
     return [name, new LocalFunction(name, join(functionFolder(name), 'index.js'), timeoutMs, environment)];
   });
   const functions: Record<FunctionName, LocalFunction> = Object.fromEntries(entries);
-  await Promise.all([functions.createPayment.grow(), startReconciler(functions.reconcile, config)]);
+  await Promise.all([functions.createPayment.grow(), startReconciler(functions.reconcile, config, storage)]);
   if (config.eventsUrl) await startPostingEvents(config.eventsUrl, storage);
   const pages = [fileAt('/openapi.json', 'application/json')];
   if (config.mode === 'sandbox') pages.push(...sandboxRoutes(storage));

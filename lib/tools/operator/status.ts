@@ -1,4 +1,5 @@
-import { isMigrated, progressOf } from '../../payments/index.js';
+import { isMigrated } from '../../payments/index.js';
+import { reconcilerLagMs } from '../reconciler-lag.js';
 import type { Deployment } from './deployment.js';
 import { Outbox } from './outbox.js';
 
@@ -9,20 +10,14 @@ const MAX_LAG_MINUTES = 60;
 
 /** Each check runs by itself, so that one that fails hides none of the others. */
 export async function checkDeployment({ settings, services, stack }: Deployment) {
-  const { table, deadline } = services;
   const checks: Record<string, () => Promise<Finding>> = {
     async provider() {
-      await (await services.provider()).list({ kind: 'payment', fromMs: Date.now() }, deadline);
+      await (await services.provider()).list({ kind: 'payment', fromMs: Date.now() }, services.deadline);
       return { isHealthy: true, detail: `It takes our requests, in ${settings.mode} mode.` };
     },
     async reconciler() {
-      const scans = await Promise.all(['refunds', 'disputes'].map((scan) => progressOf(table, scan, deadline)));
-      const untilMs = Math.min(...scans.map((progress) => progress?.furthestMs ?? 0));
-      // A local runner always has its schedule. A stack's may be missing.
-      if (untilMs <= 0)
-        return { isHealthy: !stack, detail: 'It has not yet run. Its first scan is due after 15 minutes.' };
-      const minutes = Math.round((Date.now() - untilMs) / 60_000);
-      return { isHealthy: minutes <= MAX_LAG_MINUTES, detail: `It has read everything older than ${minutes} minutes.` };
+      const minutes = Math.ceil((await reconcilerLagMs(services)) / 60_000);
+      return { isHealthy: minutes <= MAX_LAG_MINUTES, detail: `It has read all but the last ${minutes} min.` };
     },
     async migration() {
       if (await isMigrated(services)) return { isHealthy: true, detail: 'Every record is up to date.' };
