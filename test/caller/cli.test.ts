@@ -128,7 +128,7 @@ test.each([
   ['refund pay_1 --amount 5 --amount 500', '--amount'],
   ['cancel pay_1 --amount 5', "'--amount'"],
   ['capture ../x', "payment's id"],
-  ['pay --amout 1', "'--amout'"],
+  ['pay --amout 1', "Unknown option '--amout'. Did you mean --amount?"],
   ['pay --amount 19.99', 'minor units'],
   ['pay --payment-method pm_1', 'needs --amount'],
   ['pay 1999', 'Too many arguments'],

@@ -8,8 +8,9 @@ import { EXIT } from './command.js';
 export function failureOf(error: unknown): { exitCode: number; message: string } & Record<string, unknown> {
   if (error instanceof UserError) return { exitCode: error.exitCode, message: error.message };
   if (error instanceof CommanderError) {
-    const sentence = error.message.replace(/^error: (.)/, (_, first) => first.toUpperCase()).replace(/\.$/, '');
-    return { exitCode: error.exitCode && EXIT.usage, message: `${sentence.replace('\n', ' ')}. See --help.` };
+    const [cause = '', advice = 'See --help.'] = error.message.replace(/^error: /, '').split(/\n\((Did you .*)\)$/);
+    const message = `${cause.replace(/^./, (first) => first.toUpperCase()).replace(/\.$/, '')}. ${advice}`;
+    return { exitCode: error.exitCode && EXIT.usage, message };
   }
   if (error instanceof PaymentsError) {
     const { problem, status, paymentId, refundId } = error;

@@ -84,7 +84,7 @@ const bankPage = (providerId: string, amount: string) => `<!doctype html>
   <main class="container-fluid">
     <h1>Confirm ${amount}</h1>
     <p>This page stands in for the bank's 3-D Secure step. The sandbox moves no money.</p>
-    <form method="post" role="group">
+    <form method="post" class="grid">
       <button formaction="${providerId}/pass">Pass</button>
       <button formaction="${providerId}/fail" class="outline">Fail</button>
     </form>
