@@ -69,8 +69,8 @@ export function memoryStore(flaw) {
       const put = await work(writes).catch((error) => {
         throw flaw === 'allTransient' ? new Error('No.') : error;
       });
-      if (!put) return transact(writes);
-      return flaw === 'skipsPut' ? transact(writes) : store.put(put.record, put.expected, writes);
+      const result = !put || flaw === 'skipsPut' ? transact(writes) : await store.put(put.record, put.expected, writes);
+      if (result.kind !== 'written') throw new Error('The key is not as expected.');
     },
   };
   return store;

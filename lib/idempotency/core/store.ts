@@ -16,12 +16,12 @@ export interface Store<Write = never> {
   /** Makes the writes of a request that has no key, all or nothing. Absent where `Write` is `never`. */
   transact?(writes: readonly Write[], deadline: Deadline): Promise<Written | ConditionFailed>;
   /**
-   * Calls `work` in a transaction, makes the put that it returns as the last statement, and commits only if that is
-   * written. A request without a key has no put. If `work` rejects, so does this, with the same error. After a
+   * Calls `work` in a transaction, makes the put that it returns as the last statement, and commits if that is written.
+   * Otherwise it rejects, with the error of `work` if there is one. A request without a key has no put. After a
    * conflict it may roll back and call `work` again. Other puts to the key go on while `work` runs. The caller waits
    * for as long as this takes, so the store bounds its own statements.
    */
-  transaction?(work: (client: unknown) => Promise<Put | undefined>, deadline: Deadline): Promise<Written | Taken>;
+  transaction?(work: (client: unknown) => Promise<Put | undefined>, deadline: Deadline): Promise<void>;
   /**
    * Set if a write that was confirmed can be lost, as in a failover of Redis. `operationId` then comes from the
    * request, and puts that must not be lost have `durable`.

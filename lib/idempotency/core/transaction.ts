@@ -32,27 +32,27 @@ export function commitWith(lease: Lease<unknown>, work: (client: unknown) => Pro
     return offer.put;
   }
 
-  // After a commit without a reply. This put expects what the transaction's did, so only one of them can land.
-  async function settle(error: unknown) {
+  // The key may be lost, or only the commit's reply. This put expects what the transaction's did, so only one can land.
+  async function settle(error: unknown): Promise<Saved> {
     if (!offer) throw error;
     const { record } = lease.next({});
     lease.doubt = new Error('It is unknown whether a transaction has committed.', { cause: error });
     const found = await store.put(record, offer.put.expected, [], lastCall(lease.invocation));
     lease.doubt = undefined;
     if (found.kind !== 'taken') throw error;
-    if (found.record?.owner !== record.owner) return found;
+    if (found.record?.owner !== record.owner) return lease.refusal(found);
     if (found.record.revision !== offer.put.record.revision) throw error;
+    return keep();
+  }
+
+  function keep(): Saved {
+    if (offer) lease.checkpoints.set(...offer.entry);
     return WRITTEN;
   }
 
   return store
     .transaction(run, lastCall(lease.invocation))
-    .catch(settle)
-    .then((result) => {
-      if (result.kind === 'taken') return lease.refusal(result);
-      if (offer) lease.checkpoints.set(...offer.entry);
-      return result;
-    })
+    .then(keep, settle)
     .finally(() => {
       isOver = true;
       if (runs > 1) lease.reruns--;

@@ -1,10 +1,10 @@
 import timers from 'node:timers';
 import { type Deadline, outOfTime } from '../../shared/deadline.js';
-import type { Put, Taken, Written } from '../core/store.js';
+import type { Put, PutResult } from '../core/store.js';
 
-type PutOne = (put: Put, deadline: Deadline) => Promise<Written | Taken>;
+type PutOne = (put: Put, deadline: Deadline) => Promise<PutResult>;
 
-export interface Batching {
+interface Batching {
   readonly maxSize: number;
   /**
    * For a store with few connections, whose `putMany` never waits for a lock. Even a lone put is then a batch, and
@@ -16,13 +16,13 @@ export interface Batching {
    * Makes small puts to different keys, each under its own condition, and gives their results in order. A put that
    * gets `undefined` is sent again by itself, and so are all of them if this rejects.
    */
-  putMany(puts: readonly Put[], deadline: Deadline): Promise<readonly (Written | Taken | undefined)[]>;
+  putMany(puts: readonly Put[], deadline: Deadline): Promise<readonly (PutResult | undefined)[]>;
 }
 
 interface Waiting {
   readonly put: Put;
   readonly deadline: Deadline;
-  resolve(result: Written | Taken | Promise<Written | Taken>): void;
+  resolve(result: PutResult | Promise<PutResult>): void;
 }
 
 // A longer text would slow its neighbours down.

@@ -16,7 +16,7 @@ async function increment<Write>(
     return end();
   };
   const ending = await store.transaction?.(work, deadline()).then(
-    ({ kind }) => kind,
+    () => 'committed',
     (error: unknown) => error,
   );
   return [ending, await samples.count(counter)];
@@ -35,20 +35,21 @@ export const TRANSACTION_TESTS: Record<string, WriteTest> = {
       await renewal;
       return { record, expected: ownedBy(renewed) };
     });
-    assert.deepEqual(ending, ['written', 1]);
+    assert.deepEqual(ending, ['committed', 1]);
     await probe.expectStored(record);
   },
 
-  async 'a transaction whose key was taken over commits nothing'(probe, samples) {
+  async 'a transaction whose key was taken over rejects, and commits nothing'(probe, samples) {
     const slow = await probe.write(running({ leaseMs: 0 }));
     const successor = await probe.write(rivalOf(slow), ownedBy(slow));
     const put = { record: next(slow), expected: ownedBy(slow) };
-    assert.deepEqual(await increment(probe, samples, async () => put), ['taken', 0]);
+    const [ending, count] = await increment(probe, samples, async () => put);
+    assert.deepEqual([ending instanceof Error, count], [true, 0]);
     await probe.expectStored(successor);
   },
 
   async 'a transaction without a key commits, unless its work fails, whose error comes back'(probe, samples) {
-    assert.deepEqual(await increment(probe, samples, async () => undefined), ['written', 1]);
+    assert.deepEqual(await increment(probe, samples, async () => undefined), ['committed', 1]);
     const error = new TypeError('The work failed.');
     const [ending, count] = await increment(probe, samples, () => Promise.reject(error));
     assert.deepEqual([ending === error, count], [true, 0]);

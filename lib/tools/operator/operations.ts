@@ -45,15 +45,16 @@ export async function findOperation(deployment: Deployment, id: string): Promise
 
 /** What the unfinished keys of earlier releases stand for. A payment gets its record here, if its key says enough. */
 async function oldOperations({ services, settings }: Deployment): Promise<Map<string, MoneyOperation>> {
+  const table = { database: services.table.database, tableName: settings.keysTable, deadline: services.deadline };
   const items = scanItems(services, {
-    TableName: settings.keysTable,
+    TableName: table.tableName,
     FilterExpression: '#state <> :completed AND #format < :format',
     ExpressionAttributeNames: { '#state': 'state', '#format': 'format' },
     ExpressionAttributeValues: { ':completed': 'completed', ':format': 3 },
   });
   const operations = new Map<string, MoneyOperation>();
   for await (const item of items) {
-    const key = keyStatusOfItem(item);
+    const key = await keyStatusOfItem(item, table);
     const ids = key?.mayHaveRun && !key.isRunning && idsOf(key);
     if (!ids) continue;
     const record = ids.id === ids.paymentId ? await adoptOldKey(services, key) : undefined;

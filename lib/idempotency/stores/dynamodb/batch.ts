@@ -2,16 +2,10 @@ import type { Database, Item, Statement } from '../../../shared/database.js';
 import type { Deadline } from '../../../shared/deadline.js';
 import type { Expectation } from '../../core/store.js';
 
-export const MAX_STATEMENTS = 25;
-
-export interface ItemPut {
-  /** With every attribute that a key can have. Those that this one lacks are `undefined`. */
+interface ItemPut {
   readonly item: Item;
   readonly expected: Expectation;
 }
-
-/** `written`, the item that holds the key, or nothing where only a `PutItem` can tell. */
-type Found = 'written' | Item | undefined;
 
 /** Conditional puts through `BatchExecuteStatement`, in which each statement passes or fails by itself. */
 export class Batches {
@@ -26,11 +20,10 @@ export class Batches {
     this.table = `"${tableName.replaceAll('"', '""')}"`;
   }
 
-  async put(puts: readonly ItemPut[], deadline: Deadline): Promise<Found[]> {
-    const results = await this.execute(
-      puts.map((put) => this.statementOf(put)),
-      deadline,
-    );
+  /** For each put: `written`, the item that holds the key, or nothing where only a `PutItem` can tell. */
+  async put(puts: readonly ItemPut[], deadline: Deadline): Promise<('written' | Item | undefined)[]> {
+    const statements = puts.map((put) => this.statementOf(put));
+    const results = await this.execute(statements, deadline);
     // An INSERT does not return the item that it met.
     const duplicates = puts.filter((_put, index) => results[index]?.Error?.Code === 'DuplicateItem');
     const Statement = `SELECT * FROM ${this.table} WHERE pk = ?`;

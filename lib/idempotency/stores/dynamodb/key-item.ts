@@ -1,40 +1,31 @@
 import type { Item } from '../../../shared/database.js';
 import type { KeyRecord, NewRecord } from '../../core/record.js';
+import type { Snapshot } from '../../core/store.js';
+import { expiryOf, pack, type Table, unpack } from './packed-text.js';
 
-/** The attributes of an item's expiry. DynamoDB's TTL reads whole seconds. */
-export const expiryOf = (expiresAtMs: number) => ({ expiresAtMs, expiresAt: Math.ceil(expiresAtMs / 1000) });
+/** Has every attribute that a key can have. Those that this one lacks are `undefined`. */
+export async function itemOf(record: NewRecord, table: Table): Promise<Item> {
+  const { id, leaseMs, lifeMs, durable, response, checkpoints, ...content } = record;
+  const nowMs = Date.now();
+  return {
+    ...content,
+    pk: id,
+    mayHaveRun: record.mayHaveRun || undefined,
+    leaseEndsAtMs: leaseMs && nowMs + leaseMs,
+    ...expiryOf(nowMs + lifeMs),
+    answer: response && (await pack(response, nowMs + lifeMs, table)),
+    checkpoints: checkpoints && (await pack(checkpoints, nowMs + lifeMs, table)),
+  };
+}
 
-/** A record's item, without its two texts: `answer`, which is the response, and `checkpoints`. */
-export const toItem = (record: NewRecord, nowMs: number): Item => ({
-  pk: record.id,
-  format: record.format,
-  fingerprint: record.fingerprint,
-  subject: record.subject,
-  state: record.state,
-  owner: record.owner,
-  revision: record.revision,
-  operationId: record.operationId,
-  startedAtMs: record.startedAtMs,
-  attempt: record.attempt,
-  mayHaveRun: record.mayHaveRun || undefined,
-  leaseEndsAtMs: record.leaseMs && nowMs + record.leaseMs,
-  ...expiryOf(nowMs + record.lifeMs),
-});
-
-/** An item of format 1 or 2 as a record, without its two texts. */
-export const toRecord = (item: Item): KeyRecord => ({
-  id: item.pk,
-  format: item.format,
-  fingerprint: item.fingerprint,
-  subject: item.subject,
-  state: item.state,
-  owner: item.owner,
-  revision: item.revision ?? 0,
-  operationId: item.operationId,
-  startedAtMs: item.startedAtMs,
-  attempt: item.attempt,
+export async function snapshotOf(item: Item | undefined, table: Table): Promise<Snapshot> {
+  const nowMs = Date.now();
+  // The parts of an expired record may be gone.
+  if (!item || item.expiresAtMs <= nowMs) return { record: undefined, nowMs };
+  const response = item.answer && (await unpack(item.answer, table));
+  const checkpoints = item.checkpoints && (await unpack(item.checkpoints, table));
+  const { pk, expiresAt, answer, revision = 0, ...content } = item;
   // Format 1 kept only how the last attempt ended.
-  mayHaveRun: item.format === 1 ? item.attempt > 1 || item.state === 'interrupted' : item.mayHaveRun === true,
-  leaseEndsAtMs: item.leaseEndsAtMs,
-  expiresAtMs: item.expiresAtMs,
-});
+  const mayHaveRun = item.format === 1 ? item.attempt > 1 || item.state === 'interrupted' : item.mayHaveRun === true;
+  return { record: { ...(content as KeyRecord), id: pk, revision, mayHaveRun, response, checkpoints }, nowMs };
+}

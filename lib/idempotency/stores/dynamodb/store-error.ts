@@ -14,29 +14,25 @@ const PERMANENT_ERRORS = new Set([
 const PERMANENT_CANCELLATIONS = new Set(['ValidationError', 'ItemCollectionSizeLimitExceeded']);
 const KEY_HINT = `, which needs the string partition key "${KEY_TABLE.partitionKey}" and no sort key`;
 
-interface FailedCall {
-  readonly tableName: string;
-  readonly writes: readonly Write[];
-  /** The position of the first of `writes` in the transaction. */
-  readonly firstIndex: number;
-}
-
-/** A `PermanentStoreError` that names the table or the write, if no retry can mend `error`. Otherwise `error`. */
-export function toStoreError(error: unknown, { tableName, writes, firstIndex }: FailedCall): unknown {
-  if (!(error instanceof Error)) return error;
+/**
+ * Throws a `PermanentStoreError` that names the table or the write, if no retry can mend `error`, and otherwise `error`.
+ * `firstIndex` is the position of the first of `writes` in the transaction.
+ */
+export const explainer = (tableName: string, writes: readonly Write[], firstIndex: number) => (error: unknown) => {
+  if (!(error instanceof Error)) throw error;
   const permanent = (what: string, why: unknown) => new PermanentStoreError(`${what}: ${why}`, { cause: error });
   const reasons = cancellationReasonsOf(error);
   for (const [index, write] of writes.entries()) {
     const { Code = '', Message } = reasons[firstIndex + index] ?? {};
     const why = PERMANENT_CANCELLATIONS.has(Code) ? (Message ?? Code) : whyUnsendable(write);
-    if (why) return permanent(`Write ${index + 1} (${describe(write)}) can never succeed`, why);
+    if (why) throw permanent(`Write ${index + 1} (${describe(write)}) can never succeed`, why);
   }
-  if (!PERMANENT_ERRORS.has(error.name)) return error;
+  if (!PERMANENT_ERRORS.has(error.name)) throw error;
   const withWrites = writes.length > 0 ? ` with its writes (${writes.map(describe).join(', ')})` : '';
   // With no writes, the only part of a call that can be invalid is its key.
   const hint = error.name === 'ValidationException' && !withWrites ? KEY_HINT : '';
-  return permanent(`DynamoDB rejected a call to the key table ${JSON.stringify(tableName)}${withWrites}${hint}`, error);
-}
+  throw permanent(`DynamoDB rejected a call to the key table ${JSON.stringify(tableName)}${withWrites}${hint}`, error);
+};
 
 const ACTIONS = ['Put', 'Update', 'Delete', 'ConditionCheck'] as const;
 

@@ -1,7 +1,7 @@
 import type { NewRecord, RecordContent } from '../../core/record.js';
 import { checkOptions, FLAG } from '../../core/rules.js';
-import type { PutResult, Snapshot, Store } from '../../core/store.js';
-import { type Binding, type EncryptionKey, Keyring } from './keyring.js';
+import type { Put, Snapshot, Store } from '../../core/store.js';
+import { type EncryptionKey, keyringOf } from './keyring.js';
 
 export interface EncryptionOptions {
   /** The first encrypts, and each decrypts. Keep a key for as long as a record that it encrypted may live. */
@@ -20,9 +20,9 @@ const ENCRYPTED_FORMATS = 100;
 export function encryptedStore<Write>(store: Store<Write>, options: EncryptionOptions): Store<Write> {
   if (typeof store?.put !== 'function') throw new TypeError('encryptedStore: give it a store, then its options.');
   checkOptions('encryptedStore', options ?? {}, { keys: ['an array of keys', Array.isArray], decryptOnly: FLAG });
-  const keyring = new Keyring(options?.keys ?? []);
-  const encrypt = converter(keyring.encrypt.bind(keyring), ENCRYPTED_FORMATS);
-  const decrypt = converter(keyring.decrypt.bind(keyring), -ENCRYPTED_FORMATS);
+  const keyring = keyringOf(options?.keys ?? []);
+  const encrypt = converter(keyring.encrypt, ENCRYPTED_FORMATS);
+  const decrypt = converter(keyring.decrypt, -ENCRYPTED_FORMATS);
 
   function open({ record, nowMs }: Snapshot): Snapshot {
     if (!record || record.format < ENCRYPTED_FORMATS) return { record, nowMs };
@@ -31,28 +31,23 @@ export function encryptedStore<Write>(store: Store<Write>, options: EncryptionOp
   }
 
   const seal = (record: NewRecord) => (options.decryptOnly ? record : encrypt(record));
-  const opened = <Result extends PutResult>(result: Result) =>
-    result.kind === 'taken' ? { ...result, ...open(result) } : result;
+  const sealPut = (put: Put | undefined) => put && { ...put, record: seal(put.record) };
   const transaction = store.transaction?.bind(store);
 
   return {
     mayLoseWrites: store.mayLoseWrites,
     get: async (id, deadline) => open(await store.get(id, deadline)),
-    put: async (record, expected, writes, deadline) =>
-      opened(await store.put(seal(record), expected, writes, deadline)),
+    async put(record, expected, writes, deadline) {
+      const result = await store.put(seal(record), expected, writes, deadline);
+      return result.kind === 'taken' ? { kind: 'taken', ...open(result) } : result;
+    },
     transact: store.transact?.bind(store),
-    transaction:
-      transaction &&
-      ((work, deadline) =>
-        transaction(async (client) => {
-          const put = await work(client);
-          return put && { ...put, record: seal(put.record) };
-        }, deadline).then(opened)),
+    transaction: transaction && ((work, deadline) => transaction((client) => work(client).then(sealPut), deadline)),
   };
 }
 
 /** Applies `convert` to each field of a record that may hold personal data. */
-function converter(convert: (text: string, record: Binding, field: string) => string, formatChange: number) {
+function converter(convert: (text: string, record: RecordContent, field: string) => string, formatChange: number) {
   return <Content extends RecordContent>(record: Content): Content => ({
     ...record,
     format: record.format + formatChange,

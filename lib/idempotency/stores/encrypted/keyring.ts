@@ -1,19 +1,9 @@
-import {
-  createCipheriv,
-  createDecipheriv,
-  createHmac,
-  createSecretKey,
-  type KeyObject,
-  randomBytes,
-} from 'node:crypto';
+import { createCipheriv, createDecipheriv, createHmac, randomBytes } from 'node:crypto';
 import { PermanentStoreError } from '../../core/errors.js';
 import type { RecordContent } from '../../core/record.js';
 
 /** 32 random bytes: as they are, in base64 or in hexadecimal. */
 export type EncryptionKey = string | Uint8Array;
-
-/** What a ciphertext is bound to. Under any other record, request or field it does not decrypt. */
-export type Binding = Pick<RecordContent, 'id' | 'operationId' | 'fingerprint'>;
 
 const CIPHER = 'aes-256-gcm';
 const KEY_BYTES = 32;
@@ -22,56 +12,53 @@ const TAG_BYTES = 16;
 const KEY_ID_LENGTH = 8;
 
 /** Encrypts with the first key, and decrypts with any. A ciphertext is `<key id>.<base64 of nonce, data and tag>`. */
-export class Keyring {
-  private readonly current: { readonly id: string; readonly key: KeyObject };
-  private readonly keysById: ReadonlyMap<string, KeyObject>;
+export function keyringOf(given: readonly EncryptionKey[]) {
+  const keys = given.map(readKey);
+  const [current] = keys;
+  if (!current) throw new TypeError('encryptedStore: option "keys" must hold at least one key.');
 
-  constructor(keys: readonly EncryptionKey[]) {
-    const named = keys.map(toKeyObject).map((key) => ({ id: idOf(key), key }));
-    if (!named[0]) throw new TypeError('encryptedStore: option "keys" must hold at least one key.');
-    this.current = named[0];
-    this.keysById = new Map(named.map(({ id, key }) => [id, key]));
-  }
+  return {
+    encrypt(text: string, record: RecordContent, field: string): string {
+      const nonce = randomBytes(NONCE_BYTES);
+      const cipher = createCipheriv(CIPHER, fieldKey(current.bytes, record, field), nonce);
+      const sealed = Buffer.concat([nonce, cipher.update(text), cipher.final(), cipher.getAuthTag()]);
+      return `${current.id}.${sealed.toString('base64')}`;
+    },
 
-  encrypt(text: string, record: Binding, field: string): string {
-    const nonce = randomBytes(NONCE_BYTES);
-    const cipher = createCipheriv(CIPHER, fieldKey(this.current.key, record, field), nonce);
-    const sealed = Buffer.concat([nonce, cipher.update(text), cipher.final(), cipher.getAuthTag()]);
-    return `${this.current.id}.${sealed.toString('base64')}`;
-  }
-
-  decrypt(ciphertext: string, record: Binding, field: string): string {
-    const failure = `The ${field} of operation ${record.operationId} cannot be decrypted`;
-    const keyId = ciphertext.slice(0, KEY_ID_LENGTH);
-    const key = this.keysById.get(keyId);
-    if (!key) {
-      const known = [...this.keysById.keys()].join(', ');
-      throw new PermanentStoreError(`${failure}: it needs the key ${keyId}, and option "keys" holds ${known}.`);
-    }
-    const sealed = Buffer.from(ciphertext.slice(KEY_ID_LENGTH + 1), 'base64');
-    try {
-      const nonce = sealed.subarray(0, NONCE_BYTES);
-      const decipher = createDecipheriv(CIPHER, fieldKey(key, record, field), nonce, { authTagLength: TAG_BYTES });
-      decipher.setAuthTag(sealed.subarray(-TAG_BYTES));
-      return Buffer.concat([decipher.update(sealed.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]).toString();
-    } catch (cause) {
-      throw new PermanentStoreError(`${failure}: it was changed, or copied from another record.`, { cause });
-    }
-  }
+    decrypt(ciphertext: string, record: RecordContent, field: string): string {
+      const failure = `The ${field} of operation ${record.operationId} cannot be decrypted`;
+      const keyId = ciphertext.slice(0, KEY_ID_LENGTH);
+      const key = keys.find(({ id }) => id === keyId)?.bytes;
+      if (!key) {
+        const known = keys.map(({ id }) => id).join(', ');
+        throw new PermanentStoreError(`${failure}: it needs the key ${keyId}, and option "keys" holds ${known}.`);
+      }
+      const sealed = Buffer.from(ciphertext.slice(KEY_ID_LENGTH + 1), 'base64');
+      try {
+        const nonce = sealed.subarray(0, NONCE_BYTES);
+        const decipher = createDecipheriv(CIPHER, fieldKey(key, record, field), nonce, { authTagLength: TAG_BYTES });
+        decipher.setAuthTag(sealed.subarray(-TAG_BYTES));
+        return Buffer.concat([decipher.update(sealed.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]).toString();
+      } catch (cause) {
+        throw new PermanentStoreError(`${failure}: it was changed, or copied from another record.`, { cause });
+      }
+    },
+  };
 }
 
-const derive = (key: KeyObject, ...purpose: string[]): Buffer =>
+const derive = (key: Buffer, ...purpose: string[]): Buffer =>
   createHmac('sha256', key).update(JSON.stringify(purpose)).digest();
 
-const idOf = (key: KeyObject): string => derive(key, 'key id').toString('hex').slice(0, KEY_ID_LENGTH);
+const idOf = (key: Buffer): string => derive(key, 'key id').toString('hex').slice(0, KEY_ID_LENGTH);
 
-// A key for each field also lifts GCM's limit of 2^32 random nonces, which a busy service would reach within weeks.
-const fieldKey = (key: KeyObject, { id, operationId, fingerprint }: Binding, field: string): Buffer =>
+// Under any other record, request or field, a ciphertext does not decrypt. A key for each also lifts GCM's limit of 2^32
+// random nonces, which a busy service would reach within weeks.
+const fieldKey = (key: Buffer, { id, operationId, fingerprint }: RecordContent, field: string): Buffer =>
   derive(key, id, operationId, fingerprint, field);
 
-function toKeyObject(key: EncryptionKey, index: number): KeyObject {
-  const bytes = typeof key === 'string' ? decode(key.trim()) : key;
-  if (bytes instanceof Uint8Array && bytes.length === KEY_BYTES) return createSecretKey(bytes);
+function readKey(key: EncryptionKey, index: number) {
+  const bytes = typeof key === 'string' ? decode(key.trim()) : key instanceof Uint8Array && Buffer.from(key);
+  if (bytes && bytes.length === KEY_BYTES) return { bytes, id: idOf(bytes) };
   throw new TypeError(
     `encryptedStore: keys[${index}] must be ${KEY_BYTES} random bytes, in base64 or hexadecimal if it is text. ` +
       'Make one with: openssl rand -base64 32',

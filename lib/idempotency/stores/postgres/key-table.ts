@@ -1,8 +1,8 @@
 import type { Deadline } from '../../../shared/deadline.js';
 import { PermanentStoreError } from '../../core/errors.js';
-import { type Put, type Row, type Taken, WRITTEN, type Written } from '../../core/store.js';
+import { type Put, type PutResult, type Row, WRITTEN } from '../../core/store.js';
 import { borrow, type Connection, copyOf, type Pool } from './pool.js';
-import { type Statements, statementsFor, toSnapshot, valuesOf } from './statements.js';
+import { type Statements, statementsFor, takenOf, valuesOf } from './statements.js';
 
 /** The table as a new connection finds it, so that a handler's `search_path` or role cannot lead elsewhere. */
 export interface Location {
@@ -35,39 +35,30 @@ export function queryOn(connection: Connection, { statements }: Location, { prep
 }
 
 /** The connections for the store's own statements. No handler's code runs on them, so they are never held for long. */
-export class KeyTable {
-  readonly pool: Pool;
-  private location: Location | undefined;
-  private readonly queries = new WeakMap<Connection, Query>();
+export function keyTableOn(appPool: Pool, name: string) {
+  const pool = copyOf(appPool, ['connect', 'acquire'], MAX_CONNECTIONS);
+  const queries = new WeakMap<Connection, Query>();
+  let location: Location | undefined;
 
-  constructor(
-    private readonly appPool: Pool,
-    private readonly name: string,
-  ) {
-    this.pool = copyOf(appPool, ['connect', 'acquire'], MAX_CONNECTIONS);
+  async function locateOn(connection: Connection): Promise<Location> {
+    const [{ table, role } = {}] = (await connection.query({ text: LOCATE, values: [name], types })).rows;
+    location ??= { table, role, statements: statementsFor(table) };
+    return location;
   }
 
-  use<Result>(deadline: Deadline, call: (query: Query) => Promise<Result>): Promise<Result> {
-    return borrow(this.pool, deadline, async (it) => call(this.queries.get(it) ?? (await this.setUp(it))));
-  }
-
-  async locate(deadline: Deadline): Promise<Location> {
-    return this.location ?? borrow(this.pool, deadline, (connection) => this.locateOn(connection));
-  }
-
-  private async locateOn(connection: Connection): Promise<Location> {
-    const [{ table, role } = {}] = (await connection.query({ text: LOCATE, values: [this.name], types })).rows;
-    this.location ??= { table, role, statements: statementsFor(table) };
-    return this.location;
-  }
-
-  private async setUp(connection: Connection): Promise<Query> {
-    const location = this.location ?? (await this.locateOn(connection));
-    const prepare = this.pool !== this.appPool && (await connection.query(TUNE, [connection.processID])).rowCount === 1;
-    const query = queryOn(connection, location, { prepare });
-    this.queries.set(connection, query);
+  async function setUp(connection: Connection): Promise<Query> {
+    const prepare = pool !== appPool && (await connection.query(TUNE, [connection.processID])).rowCount === 1;
+    const query = queryOn(connection, location ?? (await locateOn(connection)), { prepare });
+    queries.set(connection, query);
     return query;
   }
+
+  return {
+    pool,
+    use: <Result>(deadline: Deadline, call: (query: Query) => Promise<Result>) =>
+      borrow(pool, deadline, async (connection) => call(queries.get(connection) ?? (await setUp(connection)))),
+    locate: async (deadline: Deadline) => location ?? borrow(pool, deadline, locateOn),
+  };
 }
 
 type PutStatement = 'put' | 'putBeforeWrites';
@@ -75,13 +66,10 @@ type PutStatement = 'put' | 'putBeforeWrites';
 /** The results of one statement for `puts`, in their order. One that met a rival's commit has none. */
 export async function putMany(query: Query, statement: PutStatement, puts: readonly Put[]) {
   const rows = new Map((await query(statement, valuesOf(puts))).map((row) => [row.id, row]));
-  return puts.map(({ record }): Written | Taken | undefined => {
-    const row = rows.get(record.id);
-    return row && (row.snapshot === null ? WRITTEN : { kind: 'taken', ...toSnapshot(row) });
-  });
+  return puts.map(({ record }) => rows.get(record.id)).map((row) => row && (row.snapshot ? takenOf(row) : WRITTEN));
 }
 
-export async function putOne(query: Query, statement: PutStatement, put: Put): Promise<Written | Taken> {
+export async function putOne(query: Query, statement: PutStatement, put: Put): Promise<PutResult> {
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const [result] = await putMany(query, statement, [put]);
     if (result) return result;

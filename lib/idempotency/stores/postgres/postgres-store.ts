@@ -4,9 +4,9 @@ import type { Store } from '../../core/store.js';
 import { STORE_CALL_LIMIT_MS } from '../../core/times.js';
 import { gatherPuts } from '../gather.js';
 import { retrying } from './errors.js';
-import { KeyTable, putMany, putOne, type Query, queryOn } from './key-table.js';
+import { keyTableOn, putMany, putOne, type Query, queryOn } from './key-table.js';
 import { borrow, type Connection, copyOf, type Pool, type PostgresPool } from './pool.js';
-import { CLEAN_UP_BATCH, quoted, schemaOf, TABLE_NAME, toSnapshot } from './statements.js';
+import { CLEAN_UP_BATCH, quoted, schemaOf, TABLE_NAME, takenOf } from './statements.js';
 import { type Begin, beginOn, runTransaction } from './transaction.js';
 import { commitIfWritten, makeWrites, type SqlWrite } from './writes.js';
 
@@ -59,14 +59,11 @@ export function postgresStore(
   if (!isPool(pool)) throw new TypeError('postgresStore: give it a Pool of the package pg.');
   checkOptions('postgresStore', options, { table: TABLE, transaction: FUNCTION });
   const { table = DEFAULT_TABLE } = options;
-  const keys = new KeyTable(pool, quoted(table));
+  const keys = keyTableOn(pool, quoted(table));
   const handlers = copyOf(pool, ['connect', 'acquire', 'release']);
 
   const onKeys = <Result>(deadline: Deadline, call: (query: Query) => Promise<Result>) =>
     retrying(deadline, () => keys.use(deadline, call));
-
-  const get: PostgresStore['get'] = async (id, deadline) =>
-    toSnapshot((await onKeys(deadline, (query) => query('get', [id])))[0]);
 
   const putWithoutWrites = gatherPuts({
     maxSize: 100,
@@ -76,7 +73,7 @@ export function postgresStore(
   });
 
   return {
-    get,
+    get: async (id, deadline) => takenOf((await onKeys(deadline, (query) => query('get', [id])))[0]),
 
     put(record, expected, writes, deadline) {
       if (writes.length === 0) return putWithoutWrites({ record, expected }, deadline);
@@ -93,10 +90,8 @@ export function postgresStore(
       retrying(deadline, () => commitIfWritten(handlers, deadline, (connection) => makeWrites(connection, writes))),
 
     async transaction(work, deadline) {
-      const oneCall = () => deadline.within(STORE_CALL_LIMIT_MS);
-      const location = await retrying(deadline, () => keys.locate(oneCall()));
-      const begin = options.transaction ?? beginOn(handlers, deadline);
-      return runTransaction({ begin, location, deadline, get: (id) => get(id, oneCall()) }, work);
+      const location = await retrying(deadline, () => keys.locate(deadline.within(STORE_CALL_LIMIT_MS)));
+      return runTransaction(options.transaction ?? beginOn(handlers, deadline), location, deadline, work);
     },
 
     async createTable() {

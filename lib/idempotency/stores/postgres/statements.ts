@@ -1,5 +1,6 @@
 import type { NewRecord } from '../../core/record.js';
-import type { Put, Row, Snapshot } from '../../core/store.js';
+import type { Put, Row, Taken } from '../../core/store.js';
+import { contentOf, takenBy } from '../content.js';
 
 // Whole milliseconds, so that the server and the core agree on the moment at which a record expires.
 const NOW = "date_trunc('milliseconds', statement_timestamp())";
@@ -10,19 +11,14 @@ export const fromNow = (durationMs: string | number) => `${NOW} + ${durationMs} 
 const SNAPSHOT = `concat_ws(E'\\t', ${milliseconds(NOW)}, ${milliseconds('held.lease_ends_at')},
   ${milliseconds('held.expires_at')}, held.content, encode(held.response, 'hex'))`;
 
-export function toSnapshot(row: Row | undefined): Snapshot {
-  const [now, leaseEnd, expiry, content, response] = String(row?.snapshot).split('\t');
-  if (content === undefined) return { record: undefined, nowMs: Number(now) };
-  const record = JSON.parse(content);
-  record.leaseEndsAtMs = Number(leaseEnd);
-  record.expiresAtMs = Number(expiry);
-  record.response = response && Buffer.from(response, 'hex').toString();
-  return { record, nowMs: Number(now) };
+export function takenOf(row: Row | undefined): Taken {
+  const [now, leaseEndsAtMs, expiresAtMs, content, response] = String(row?.snapshot).split('\t');
+  return takenBy(content, response && Buffer.from(response, 'hex').toString(), { now, leaseEndsAtMs, expiresAtMs });
 }
 
-/** As ASCII, so that a database of any encoding takes it. */
-export const contentOf = ({ leaseMs, lifeMs, response, durable, ...content }: NewRecord): string =>
-  JSON.stringify(content).replace(/[\x7f-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+/** So that a database of any encoding takes it. */
+export const asciiContentOf = (record: NewRecord): string =>
+  contentOf(record).replace(/[\x7f-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
 
 export const CLEAN_UP_BATCH = 1000;
 
@@ -57,7 +53,8 @@ export function valuesOf(puts: readonly Put[]): unknown[] {
   const rows = puts.map(({ record, expected }) => {
     const { id, owner, revision, leaseMs, lifeMs } = record;
     const condition = expected.kind === 'owned' ? [expected.owner, expected.maxRevision] : [null, null];
-    return [id, owner, revision, leaseMs, lifeMs, ...condition, ...add(contentOf(record)), ...add(record.response)];
+    const texts = [...add(asciiContentOf(record)), ...add(record.response)];
+    return [id, owner, revision, leaseMs, lifeMs, ...condition, ...texts];
   });
   return [...(rows[0] ?? []).map((_, column) => rows.map((row) => row[column])), Buffer.concat(parts)];
 }

@@ -1,11 +1,11 @@
 import type { Deadline } from '../../../shared/deadline.js';
 import { PermanentStoreError } from '../../core/errors.js';
-import { type Put, type Snapshot, type Taken, WRITTEN, type Written } from '../../core/store.js';
+import type { Put } from '../../core/store.js';
 import { STORE_CALL_LIMIT_MS } from '../../core/times.js';
 import { classified, isLostRace } from './errors.js';
 import type { Location } from './key-table.js';
 import { borrow, type Connection, type Pool } from './pool.js';
-import { contentOf, fromNow } from './statements.js';
+import { asciiContentOf, fromNow } from './statements.js';
 
 /** Call it inside your ORM's transaction. `client` goes to the handler, and `execute` runs SQL in that transaction. */
 export type Run<Client> = (client: Client, execute: (sql: string) => PromiseLike<unknown>) => Promise<void>;
@@ -26,7 +26,7 @@ function closing({ table, role }: Location, put: Put | undefined): string {
   const save =
     put?.expected.kind === 'owned' &&
     `IF pg_has_role(session_user, ${role}, 'member') THEN PERFORM set_config('role', ${role}, true); END IF;
-    UPDATE ${table} SET revision = ${put.record.revision}, content = ${literal(contentOf(put.record))}::json,
+    UPDATE ${table} SET revision = ${put.record.revision}, content = ${literal(asciiContentOf(put.record))}::json,
       lease_ends_at = ${fromNow(put.record.leaseMs)}, expires_at = ${fromNow(put.record.lifeMs)}
     WHERE id = ${literal(put.record.id)} AND owner = ${literal(put.expected.owner)}
       AND revision <= ${put.expected.maxRevision} AND response IS NULL;
@@ -51,48 +51,31 @@ export function beginOn(pool: Pool, deadline: Deadline): Begin<Connection> {
     });
 }
 
-interface Parts {
-  readonly begin: Begin<unknown>;
-  readonly location: Location;
-  readonly deadline: Deadline;
-  get(id: string): Promise<Snapshot>;
-}
-
 /** Runs `work` and makes its put in one transaction. The put comes last, so the key is locked only for the commit. */
 export async function runTransaction(
-  { begin, location, deadline, get }: Parts,
+  begin: Begin<unknown>,
+  location: Location,
+  deadline: Deadline,
   work: (client: unknown) => Promise<Put | undefined>,
-): Promise<Written | Taken> {
+): Promise<void> {
   for (let round = 0; ; round++) {
-    const reached: { stage?: 'work' | 'closing' | 'commit'; put?: Put | undefined } = {};
+    let stage = 'opening' as 'opening' | 'work' | 'closing' | 'commit';
     try {
       await begin(async (client, execute) => {
         const opened = execute(OPEN);
         if (typeof opened?.then !== 'function') throw new TypeError('execute must return the promise of its query');
         await opened;
-        reached.stage = 'work';
-        reached.put = await work(client);
-        reached.stage = 'closing';
-        await deadline.bound(async () => execute(closing(location, reached.put)));
-        reached.stage = 'commit';
+        stage = 'work';
+        const put = await work(client);
+        stage = 'closing';
+        await deadline.bound(async () => execute(closing(location, put)));
+        stage = 'commit';
       });
-      if (reached.stage === 'commit') return WRITTEN;
+      if (stage === 'commit') return;
       throw new PermanentStoreError('postgresStore: option "transaction" must await run, and let its error pass.');
     } catch (error) {
-      if (isLostRace(error, round)) {
-        await deadline.backOff(round);
-        continue;
-      }
-      if (reached.stage === 'work') throw error;
-      const snapshot = reached.stage === 'closing' && reached.put && (await get(reached.put.record.id));
-      if (snapshot && !isExpected(snapshot, reached.put)) return { kind: 'taken', ...snapshot };
-      throw classified(error);
+      if (!isLostRace(error, round)) throw stage === 'work' ? error : classified(error);
+      await deadline.backOff(round);
     }
   }
 }
-
-const isExpected = ({ record }: Snapshot, put: Put | undefined): boolean =>
-  put?.expected.kind === 'owned' &&
-  record?.owner === put.expected.owner &&
-  record.revision <= put.expected.maxRevision &&
-  record.response === undefined;

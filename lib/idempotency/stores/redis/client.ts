@@ -34,7 +34,7 @@ export function throwClassified(error: unknown): never {
 const CONNECTION_WAIT_MS = 2000;
 
 /** A client that has not started, or has given up, is left to its driver, which connects or throws at once. */
-function isConnecting(client: RedisClient): boolean {
+export function isConnecting(client: RedisClient): boolean {
   const { status, isOpen, isReady } = Object(client);
   return /^(connecting|connect|reconnecting|close)$/.test(status) || (isOpen === true && isReady === false);
 }

@@ -1,8 +1,9 @@
 import { PermanentStoreError } from '../../core/errors.js';
 import { checkOptions, type Rule, TEXT } from '../../core/rules.js';
-import { type Put, type Snapshot, type Store, type Taken, WRITTEN, type Written } from '../../core/store.js';
+import { type Put, type PutResult, type Store, type Taken, WRITTEN } from '../../core/store.js';
+import { contentOf, takenBy } from '../content.js';
 import { gatherPuts } from '../gather.js';
-import { awaitConnection, evaluate, isRedisClient, type RedisClient } from './client.js';
+import { awaitConnection, evaluate, isConnecting, isRedisClient, type RedisClient } from './client.js';
 import { confirmer } from './durability.js';
 import { EVICTION_POLICY, GET, PUT } from './scripts.js';
 
@@ -22,10 +23,7 @@ export interface RedisStoreOptions {
   readonly durability?: 'disk' | 'replicas' | 'service';
 }
 
-const DURABILITY: Rule = [
-  '"disk", "replicas" or "service"',
-  (value) => /^(disk|replicas|service)$/.test(String(value)),
-];
+const DURABILITY: Rule = ['"disk", "replicas" or "service"', (it) => /^(disk|replicas|service)$/.test(String(it))];
 const POLICY_CHECK_MS = 1000;
 
 /** Keeps keys in Redis or Valkey. It has no `write` and no `transaction`. You open and close `client`. */
@@ -38,47 +36,39 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
   }
   checkOptions('redisStore', options, { prefix: TEXT, durability: DURABILITY });
   const { prefix = 'idempotency:', durability = 'disk' } = options;
-  const confirm = durability === 'service' ? undefined : confirmer(client, durability);
+  const confirm = durability === 'service' ? undefined : confirmer(client, prefix, durability === 'disk');
   let isCluster = false;
   let policy: { readonly checked: Promise<void>; readonly untilMs: number } | undefined;
 
-  async function send(puts: readonly Put[]): Promise<(Written | Taken)[]> {
+  async function putMany(puts: readonly Put[]): Promise<PutResult[]> {
     const keys = puts.map(({ record }) => prefix + record.id);
-    const replies = (await evaluate(client, PUT, keys, puts.flatMap(valuesOf))) as unknown[];
-    return replies.map((reply) => (Array.isArray(reply) ? { kind: 'taken', ...toSnapshot(reply) } : WRITTEN));
+    const replies = await evaluate(client, PUT, keys, puts.map(textOfPut)).catch((error: unknown) => {
+      // Many services put a cluster behind one address, so only the server can tell.
+      isCluster ||= /CROSSSLOT|same slot/i.test(String(error));
+      throw error;
+    });
+    return (replies as unknown[]).map((reply) => (Array.isArray(reply) ? takenOf(reply) : WRITTEN));
   }
-
-  const putOne = async (put: Put) => (await send([put]))[0] as Written | Taken;
-  const putTogether = gatherPuts({
-    maxSize: 100,
-    putOne,
-    putMany: (puts) =>
-      send(puts).catch((error: unknown) => {
-        // Many services put a cluster behind one address, so only the server can tell.
-        isCluster ||= /CROSSSLOT|same slot/i.test(String(error));
-        throw error;
-      }),
-  });
+  const putOne = async (put: Put) => (await putMany([put]))[0] as PutResult;
+  const putTogether = gatherPuts({ maxSize: 100, putOne, putMany });
 
   return {
     mayLoseWrites: true,
 
-    get: async (id) => toSnapshot((await evaluate(client, GET, [prefix + id], [])) as unknown[]),
+    get: async (id) => takenOf((await evaluate(client, GET, [prefix + id], [])) as unknown[]),
 
     async put(record, expected, _writes, deadline) {
-      const key = prefix + record.id;
       if (expected.kind === 'vacant') {
         // An offline driver queues commands. This one would be sent after its caller had left, and hold the key.
-        await awaitConnection(client, deadline);
+        if (isConnecting(client)) await awaitConnection(client, deadline);
         if (!policy || policy.untilMs <= performance.now()) {
-          policy = { checked: checkEvictionPolicy(client, key), untilMs: performance.now() + POLICY_CHECK_MS };
+          const checked = checkEvictionPolicy(client, prefix + record.id);
+          policy = { checked, untilMs: performance.now() + POLICY_CHECK_MS };
         }
         await policy.checked;
       }
       const result = await (isCluster ? putOne : putTogether)({ record, expected }, deadline);
-      if (record.durable && (result.kind === 'written' || result.record?.owner === record.owner)) {
-        await confirm?.(key, record);
-      }
+      if (record.durable && (result.kind !== 'taken' || result.record?.owner === record.owner)) await confirm?.(record);
       return result;
     },
   };
@@ -93,22 +83,15 @@ async function checkEvictionPolicy(client: RedisClient, key: string): Promise<vo
   );
 }
 
-function valuesOf({ record, expected }: Put): string[] {
-  const { leaseMs, lifeMs, response, durable, ...content } = record;
-  const text = response === undefined ? JSON.stringify(content) : `${JSON.stringify(content)}\n${response}`;
-  const condition = expected.kind === 'owned' ? [expected.owner, expected.maxRevision] : ['', ''];
-  return [...condition, content.owner, content.revision, leaseMs, lifeMs, text].map(String);
+function textOfPut({ record, expected }: Put): string {
+  const { owner, revision, leaseMs, lifeMs, response } = record;
+  const condition = expected.kind === 'owned' ? `${expected.owner} ${expected.maxRevision}` : ' ';
+  const text = `${condition} ${owner} ${revision} ${leaseMs} ${lifeMs}\n${contentOf(record)}`;
+  return response === undefined ? text : `${text}\n${response}`;
 }
 
 // A client may be set to give Buffers, and nil becomes null or, in RESP3, false.
 const textOf = (value: unknown) => (value === null || value === false ? undefined : String(value));
 
-function toSnapshot([now, content, leaseEndsAtMs, expiresAtMs, response]: unknown[]): Snapshot {
-  const nowMs = Number(now);
-  const record = JSON.parse(textOf(content) ?? 'null');
-  if (!record) return { record: undefined, nowMs };
-  record.leaseEndsAtMs = Number(leaseEndsAtMs);
-  record.expiresAtMs = Number(expiresAtMs);
-  record.response = textOf(response);
-  return { record, nowMs };
-}
+const takenOf = ([now, content, leaseEndsAtMs, expiresAtMs, response]: unknown[]): Taken =>
+  takenBy(textOf(content), textOf(response), { now, leaseEndsAtMs, expiresAtMs });

@@ -1,11 +1,8 @@
 import { hash } from 'node:crypto';
 
-export interface Script {
-  readonly text: string;
-  readonly sha: string;
-}
+const script = (text: string) => ({ text, sha: hash('sha1', text) });
 
-const script = (text: string): Script => ({ text, sha: hash('sha1', text) });
+export type Script = ReturnType<typeof script>;
 
 // A key's record is one hash. Its snapshot is the server's time, then the hash's fields, of which a missing one is nil.
 const READ = `
@@ -19,15 +16,17 @@ export const GET = script(`${READ}
 return snapshot(KEYS[1])`);
 
 /**
- * ARGV has seven values for each key: the expected owner (empty for a vacant key) and its highest revision, then the
- * new record's owner, revision, leaseMs, lifeMs and text. That is its content and, after a line break, any response.
- * The reply has 1 for each put that was written, and a snapshot for each other one.
+ * ARGV has one text for each key, since drivers are slow with many values. Its first line has the expected owner (empty
+ * for a vacant key) and its highest revision, then the new record's owner, revision, leaseMs and lifeMs. The second is
+ * the content, and the rest is any response. The reply has 1 for each put that was written, or else a snapshot.
  *
  * A full server lets a script finish once its first write has passed, and DEL always passes. So it rejects new keys,
  * and still stores the response of work that is already done.
  */
 export const PUT = script(`${READ}
-local function put(key, expectedOwner, maxRevision, newOwner, newRevision, leaseMs, lifeMs, text)
+local function put(key, text)
+  local expectedOwner, maxRevision, newOwner, newRevision, leaseMs, lifeMs, content, rest =
+    text:match('^(%S*) (%S*) (%S+) (%S+) (%S+) (%S+)\\n([^\\n]*)()')
   local owner, revision, expiresAtMs = unpack(redis.call('HMGET', key, 'owner', 'revision', 'expiresAtMs'))
   if expectedOwner == '' then
     if owner and tonumber(expiresAtMs) > now then return snapshot(key) end
@@ -35,15 +34,14 @@ local function put(key, expectedOwner, maxRevision, newOwner, newRevision, lease
     return snapshot(key)
   end
   if owner then redis.call('DEL', key) end
-  local split = text:find('\\n', 1, true)
   redis.call('HSET', key, 'owner', newOwner, 'revision', newRevision, 'leaseEndsAtMs', now + leaseMs,
-    'expiresAtMs', now + lifeMs, 'content', split and text:sub(1, split - 1) or text)
-  if split then redis.call('HSET', key, 'response', text:sub(split + 1)) end
+    'expiresAtMs', now + lifeMs, 'content', content)
+  if rest <= #text then redis.call('HSET', key, 'response', text:sub(rest + 1)) end
   redis.call('PEXPIREAT', key, now + lifeMs)
   return 1
 end
 local replies = {}
-for index, key in ipairs(KEYS) do replies[index] = put(key, unpack(ARGV, index * 7 - 6, index * 7)) end
+for index, key in ipairs(KEYS) do replies[index] = put(key, ARGV[index]) end
 return replies`);
 
 /** Asks the node that holds a key. Managed servers often forbid CONFIG and allow INFO. */
