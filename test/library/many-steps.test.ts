@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { describe, expect, test, vi } from 'vitest';
 import { dynamoDBStore, encryptedStore, functionKeys } from '../../lib/idempotency/index.js';
-import { setClock, useLibrary } from '../support/library.js';
+import { gate, setClock, useLibrary } from '../support/library.js';
 import { memoryStore } from '../support/memory-store.js';
 import { importRelease, RELEASES } from '../support/releases.js';
 import { ENCRYPTION_KEY } from '../support/store-samples.js';
@@ -67,6 +67,27 @@ test('under every fault, a long result that was handed on is never made again', 
     { key: (key) => key },
   );
   await library.database.underEveryFault({ send: work, check: () => expect(new Set(seen.splice(0)).size).toBe(3) });
+});
+
+test('steps that a rival has dropped on completing the operation are not taken for lost', async () => {
+  const store = memoryStore();
+  const hold = gate();
+  const { get } = store;
+  const work = wrap(
+    async (_input, { step, attempt }) => {
+      await inTurn(namesOf(5), (name) => step(name, kilobyte));
+      return attempt === 1 ? boom() : 'done';
+    },
+    { store },
+  );
+  await expect(work({})).rejects.toThrow('boom');
+  vi.spyOn(store, 'get').mockImplementationOnce((id) => hold.pass().then(() => get(id)));
+  const slow = work({}).catch((error) => error.code);
+  await hold.reached;
+  for (const record of store.records.values()) record.leaseEndsAtMs = 0;
+  expect(await work({})).toBe('done');
+  hold.open();
+  expect([await slow, await work({})]).toEqual(['store_unavailable', 'done']);
 });
 
 test('an old step is inspected and repaired, and a lost one is an error and does not run again', async () => {

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Deadline } from '../../shared/deadline.js';
 import { digest } from '../../shared/digest.js';
-import { expectationOf } from './acquire.js';
+import { expectationOf, holds } from './acquire.js';
 import { PermanentStoreError } from './errors.js';
 import type { RecordContent } from './record.js';
 import type { Store } from './store.js';
@@ -79,6 +79,8 @@ export class Checkpoints {
     const reads = this.pages(lifeMs).map(async (page) => {
       const { record: found, nowMs } = await store.get(page.id, deadline);
       if (!found?.checkpoints) {
+        // Another attempt may have completed the operation meanwhile, and dropped its pages.
+        if (!holds(await store.get(this.record.id, deadline), this.record)) throw new Error('The key has changed.');
         throw new PermanentStoreError(`The store has lost saved steps of operation ${page.operationId}.`);
       }
       if (lifeMs && found.expiresAtMs < nowMs + lifeMs + UNFINISHED_LIFE_MS / 2) {
