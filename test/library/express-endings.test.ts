@@ -5,6 +5,7 @@ import connectTimeout from 'connect-timeout';
 import { describe, expect, test, vi } from 'vitest';
 import { asStatus, EXPRESSES, FORMS, order, protect, useExpress, wrap } from '../support/express-apps.js';
 import { gate } from '../support/library.js';
+import { memoryStore } from '../support/memory-store.js';
 
 // When writes commit, and when a key is free again.
 
@@ -21,6 +22,26 @@ const STYLES = [
 ];
 
 describe.each(EXPRESSES)('%s', (_name, express) => {
+  test.each(FORMS)('a response from inside a transaction counts only if that commits, %s', async (_form, guarded) => {
+    const store = memoryStore();
+    const commit = vi.fn().mockRejectedValueOnce(new Error('A constraint is broken.'));
+    const handler = (_req, res) =>
+      res.locals.idempotency
+        .transaction('order', async (client) => {
+          await store.samples.incrementWith(client, 'orders');
+          res.sendStatus(201);
+          await nextTurn().then(commit);
+        })
+        .catch(() => {});
+    const send = await start(express().post('/', guarded(handler, { store })));
+    const seen = async () => [(await send()).status, await store.samples.count('orders')];
+    expect([await seen(), await seen(), await seen()]).toEqual([
+      [500, 0],
+      [201, 1],
+      [201, 1],
+    ]);
+  });
+
   describe.each(STYLES)('%s', (_style, styled) => {
     /** Middleware whose time is up as soon as the handler waits. */
     const timingOut = (hold, act) => (req, res, next) => {

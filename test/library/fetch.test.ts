@@ -2,9 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { createStaticHandler, redirect } from 'react-router';
-import { expect, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { withIdempotency } from '../../lib/idempotency/adapters/fetch/index.js';
 import { GLOBAL, useAccounts } from '../support/accounts.js';
+import { memoryStore } from '../support/memory-store.js';
 
 const { headersWith, debit, balances } = useAccounts();
 const request = (method = 'POST') =>
@@ -82,6 +83,35 @@ test.each([
   }, GLOBAL);
   await expect(handler(request())).rejects.toBe(thrown);
   expect(await balances()).toEqual([0, 0]);
+});
+
+describe.each(['transaction', 'step'])('a redirect that is thrown inside a %s', (method) => {
+  test.each([
+    ['Next.js', Object.assign(new Error('NEXT_REDIRECT'), { digest: 'NEXT_REDIRECT;replace;/thanks;307;' })],
+    ['SvelteKit', { status: 303, location: '/thanks' }],
+    ['React Router', redirect('/thanks')],
+  ])('is an error and no response, as %s throws it', async (_framework, thrown) => {
+    const store = memoryStore();
+    const leave = vi.fn().mockRejectedValueOnce(thrown);
+    const order = async (client) => {
+      if (method === 'transaction') await store.samples.incrementWith(client, 'orders');
+      await leave();
+    };
+    const handler = withIdempotency(
+      async ({ idempotency }) => {
+        await idempotency[method]('order', order);
+        throw thrown;
+      },
+      { ...GLOBAL, store },
+    );
+    const error = await handler(request()).catch((error) => error);
+    expect([error.message, error.cause]).toEqual([expect.stringContaining('Redirect after it'), undefined]);
+    expect(await store.samples.count('orders')).toBe(0);
+
+    const { headers } = await handler(request());
+    expect([headers.get('location'), headers.get('idempotent-replayed')]).toEqual(['/thanks', null]);
+    expect(await store.samples.count('orders')).toBe(method === 'transaction' ? 1 : 0);
+  });
 });
 
 test('a garbage collection leaves the body readable', async () => {

@@ -82,8 +82,12 @@ export class Attempt<Result, Write> extends RunningOperation<Result, Write> {
   private async settle(result: Result, round: number): Promise<Verdict<Result>> {
     const { lease } = this;
     const { operationId } = this.operation;
-    await this.close();
+    const failed = await this.close();
     const ending = this.rules.endingOf(result);
+    // A response that was sent from inside a transaction counts on its commit.
+    if (failed && ending !== 'interrupted') {
+      throw new TypeError(`transaction(): ${JSON.stringify(failed)} failed after the response. Respond after it.`);
+    }
     const queued = this.writes.splice(0);
     if (ending === 'interrupted' || (ending === 'succeeded' && queued.length === 0)) {
       return (await this.release()) ?? { kind: 'result', outcome: 'released', operationId, result };

@@ -82,10 +82,11 @@ export class RunningOperation<Result, Write> {
     if (!this.lease.isOpen) throw this.abortReason ?? new TypeError(`${caller}: the operation has already ended.`);
   }
 
-  /** Waits for the steps that are running, and takes no more. */
-  protected async close(): Promise<void> {
-    if (this.steps) await this.steps.finish(this.lease.invocation.minus(RELEASE_RESERVE_MS));
+  /** Waits for the steps that are running, and takes no more. Names a transaction of them that did not commit. */
+  protected async close(): Promise<string | undefined> {
+    const failed = this.steps && (await this.steps.finish(this.lease.invocation.minus(RELEASE_RESERVE_MS)));
     this.lease.isOpen = false;
+    return failed;
   }
 
   protected stop(): void {

@@ -17,16 +17,19 @@ const currentStep = new AsyncLocalStorage<{ readonly steps: Steps; hadNoEffect: 
 
 /** One attempt's steps, transactions and checkpoints. */
 export class Steps {
-  readonly running = new Set<string>();
+  /** By name, the method that started each. */
+  readonly running = new Map<string, string>();
   private readonly finished = new Set<string>();
   private readonly unsettled = new Set<Promise<unknown>>();
   private saveTimer: NodeJS.Timeout | undefined;
 
   constructor(private readonly host: Omit<RunningOperation<unknown, unknown>, 'operation'>) {}
 
-  /** Lets those that the handler left running save their results, for as long as there is time. */
-  async finish(deadline: Deadline): Promise<void> {
+  /** Lets those that the handler left running finish while there is time. Names a transaction of them that did not. */
+  async finish(deadline: Deadline): Promise<string | undefined> {
+    const open = [...this.running.keys()].filter((name) => this.running.get(name) === 'transaction()');
     while (this.unsettled.size > 0 && !deadline.passed) await deadline.race(Promise.allSettled(this.unsettled));
+    return open.find((name) => !this.finished.has(name));
   }
 
   /** Marks the step that is calling. Returns false only if the mark is the handler's own, made while no step runs. */
@@ -69,7 +72,7 @@ export class Steps {
     }
     const saved = this.host.lease.checkpoints.step(name);
     if (saved && saved.state !== 'finished') throw this.needsRepair(name, saved.state);
-    this.running.add(name);
+    this.running.set(name, caller);
     try {
       const json = saved ? saved.json : await perform();
       this.finished.add(name);

@@ -3,7 +3,7 @@ import type { Operation } from '../../core/operation.js';
 import { Guard, operationFor } from '../../http/guard.js';
 import type { AppOptions } from '../../http/options.js';
 import { lazyDynamoDBStore } from '../../stores/dynamodb/lazy-store.js';
-import { responseOrRedirect } from './redirects.js';
+import { refuseRedirectsInSteps, responseOrRedirect } from './redirects.js';
 import { readCopyOfBody, requestOfWeb, responseOfWeb, toWebResponse } from './web-messages.js';
 
 export type IdempotencyOptions<Source = Request, Write = DynamoDBWrite> = AppOptions<Source, Source, Write>;
@@ -37,7 +37,9 @@ export function withIdempotency<
     const reply = await guard.run(call, async (exchange) => {
       const toNeutral = (respond: () => Response | Promise<Response>) =>
         responseOrRedirect(respond).then(responseOfWeb);
-      Object.assign(request, { idempotency: operationFor(exchange, toNeutral) });
+      const idempotency = operationFor(exchange, toNeutral);
+      refuseRedirectsInSteps(idempotency);
+      Object.assign(request, { idempotency });
       const response = await responseOrRedirect(() => handler(source as WithOperation<Source, Write>, ...rest));
       if (!exchange.isIdle()) return responseOfWeb(response);
       notHeld = response;

@@ -1,3 +1,5 @@
+import type { Operation } from '../../core/operation.js';
+
 const NEXT_REDIRECT = /^NEXT_REDIRECT;\w+;(?<location>.*);(?<status>3\d\d);$/s;
 
 /** Calls a handler. Frameworks redirect by throwing, and such a redirect is the handler's response. */
@@ -9,6 +11,18 @@ export async function responseOrRedirect(handle: () => Response | Promise<Respon
     if (!redirect) throw thrown;
     return redirect;
   }
+}
+
+/** What is thrown out of a step or a transaction has left it unfinished, so it must not become the response. */
+export function refuseRedirectsInSteps<Write>(operation: Operation<Response, Write>): void {
+  const { step, transaction } = operation;
+  const refuse = (what: string, name: string) => (thrown: unknown) => {
+    if (!redirectOf(thrown)) throw thrown;
+    // The redirect is not given as the cause, since Next.js would find it there and follow it.
+    throw new TypeError(`${what}(): a redirect inside ${JSON.stringify(name)} left it unfinished. Redirect after it.`);
+  };
+  operation.step = (name, work, options) => step(name, work, options).catch(refuse('step', name));
+  operation.transaction = (name, work) => transaction(name, work).catch(refuse('transaction', name));
 }
 
 function redirectOf(thrown: unknown): Response | undefined {
