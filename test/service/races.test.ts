@@ -71,3 +71,17 @@ test.each([
   read.release();
   expect([(await paused).status, intent.status, service.ledger.refundedOf(intent.id)]).toEqual([409, laterStatus, 0]);
 });
+
+test('a delayed cancel voids no authorization after its retry has said that it is too late', async () => {
+  const order = { ...ORDER, captureMethod: 'manual', paymentMethod: 'pm_bank_processing' };
+  const [{ json: payment }, key] = [await service.api.pay(undefined, order), randomUUID()];
+  const cancel = service.stripeFaults.inject('hold');
+  const delayed = service.api.cancel(payment.id, {}, key);
+  await cancel.hit;
+  await service.endLeases();
+  expect((await service.api.cancel(payment.id, {}, key)).json.code).toBe('outcome_unknown');
+  const intent = service.ledger.setStatus(payment.providerId, 'requires_capture');
+  cancel.release();
+  await delayed;
+  expect([intent.status, (await service.api.cancel(payment.id, {}, key)).status]).toEqual(['canceled', 200]);
+});

@@ -7,5 +7,5 @@ export const cancelPaymentEndpoint = (runtime: Runtime): Endpoint =>
   paymentActionEndpoint(runtime, {
     name: 'cancelPayment',
     validate: (body) => validate(emptyRequestSchema, body),
-    act: (services, _operation, address) => cancelPayment(services, address),
+    act: (services, { mayHaveRun }, address) => cancelPayment(services, address, mayHaveRun),
   });

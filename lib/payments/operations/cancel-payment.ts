@@ -1,12 +1,20 @@
 import { type Address, isFinal, type Payment } from '../domain/model.js';
 import { invalid } from '../domain/provider-objects.js';
+import { ProviderError } from '../providers/provider.js';
 import { adoptOldPayment, findOldIntent } from './earlier-releases.js';
 import { type Outcome, type Plan, withoutWrites } from './plan.js';
 import { finishEnding, markEnding } from './record-payment.js';
 import type { Services } from './services.js';
 
-/** Makes sure that a payment can never take money, whatever is still on its way to the provider. */
-export async function cancelPayment(services: Services, address: Address): Promise<Plan<Outcome<Payment>>> {
+/**
+ * Makes sure that a payment can never take money, whatever is still on its way to the provider. `isInDoubt` says that
+ * an earlier attempt's cancel may be on its way too.
+ */
+export async function cancelPayment(
+  services: Services,
+  address: Address,
+  isInDoubt = false,
+): Promise<Plan<Outcome<Payment>>> {
   let payment =
     (await services.table.getPayment(address, services.deadline)) ?? (await adoptOldPayment(services, address));
   if (!payment) return withoutWrites({ kind: 'notFound' });
@@ -16,7 +24,11 @@ export async function cancelPayment(services: Services, address: Address): Promi
       : markEnding(services, payment, null));
   }
   const { result, writes } = isFinal(payment) ? withoutWrites(payment) : await finishEnding(services, payment);
-  return { result: outcomeOf(result), writes, again: () => cancelPayment(services, address) };
+  // The bank may yet authorize it, and that earlier cancel would then void it after our "too late".
+  if (isInDoubt && result.status === 'processing' && result.captureMethod === 'manual') {
+    throw new ProviderError('indeterminate', `${result.id} is with its bank, and may still be canceled.`);
+  }
+  return { result: outcomeOf(result), writes, again: () => cancelPayment(services, address, isInDoubt) };
 }
 
 function outcomeOf(record: Payment): Outcome<Payment> {
