@@ -1,5 +1,5 @@
 export type {
-  DisputeJson as Dispute,
+  Dispute,
   KeyStatusJson as KeyStatus,
   NewCaptureJson as NewCapture,
   NewPaymentJson as NewPayment,

@@ -2,20 +2,16 @@
 
 export { faultOfDecimal } from './domain/amounts.js';
 export type { Change } from './domain/changes.js';
-export {
-  EVENT_DETAIL_TYPE,
-  EVENT_SOURCE,
-  type EventType,
-  eventDetailJson,
-  eventOfItem,
-  type PaymentEvent,
-} from './domain/events.js';
+export * from './domain/events.js';
 export { labelledAddress } from './domain/labels.js';
 export * from './domain/model.js';
 export * from './domain/provider-objects.js';
 export * from './domain/requests.js';
 export { quoted, refused, type Validated, validate } from './domain/validation.js';
-export * from './movements/index.js';
+export * from './movements/books.js';
+export { storedMovementsOf } from './movements/journal.js';
+export * from './movements/movement.js';
+export type { ProviderMovement } from './movements/provider-movements.js';
 export { cancelPayment } from './operations/cancel-payment.js';
 export { capturePayment } from './operations/capture-payment.js';
 export { createPayment } from './operations/create-payment.js';
@@ -26,14 +22,14 @@ export { carryOut, type Outcome, type Plan, rejected, withoutWrites } from './op
 export { readPayment } from './operations/read-payment.js';
 export { hasOwnLabel, syncFromProvider } from './operations/record.js';
 export { redactPayment } from './operations/redact-payment.js';
-export type { Duplicate, Services } from './operations/services.js';
+export type { KeyedCall, Services } from './operations/services.js';
 export { decideNotMade, listUnresolved } from './operations/unresolved.js';
 export * from './providers/provider.js';
 export { SANDBOX_EVENTS } from './providers/sandbox/sandbox-events.js';
 export { SandboxProvider } from './providers/sandbox/sandbox-provider.js';
 export { reconcile, settle } from './reconciler/reconciler.js';
 export type { Report } from './reconciler/run.js';
-export { progressOf, tableCreatedAtMs } from './store/cursors.js';
+export { progressOf, tableCreatedAtMs } from './reconciler/scans.js';
 export { Deployment } from './store/deployment.js';
 export { toRecord } from './store/items.js';
 export * from './store/lists.js';

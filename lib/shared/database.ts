@@ -26,12 +26,6 @@ export type Statement = NonNullable<BatchExecuteStatementCommandInput['Statement
 /** A plain client, a document client, or anything else that sends lib-dynamodb's commands. */
 export type DynamoDBSender = Pick<DynamoDBClient, 'send'>;
 
-/** The first write whose condition failed, with the item that it met. Nothing was written. */
-export interface FailedCondition {
-  readonly index: number;
-  readonly item: Item | undefined;
-}
-
 export interface Page {
   readonly items: Item[];
   readonly lastKey: Item | undefined;
@@ -73,6 +67,16 @@ export class Database {
     return (await deadline.bound(() => this.documents.send(command))).Responses ?? [];
   }
 
+  /** Each page is fetched when the loop reaches it, and ends at `Limit` items or at 1 MB. */
+  async *pages(input: QueryCommandInput, deadline: Deadline): AsyncGenerator<Item[]> {
+    let startKey: Item | undefined;
+    do {
+      const page = await this.query({ ...input, ExclusiveStartKey: startKey }, deadline);
+      yield page.items;
+      startKey = page.lastKey;
+    } while (startKey);
+  }
+
   async query(input: QueryCommandInput, deadline: Deadline): Promise<Page> {
     const page = await deadline.bound(() => this.documents.send(new QueryCommand(input)));
     return { items: page.Items ?? [], lastKey: page.LastEvaluatedKey };
@@ -83,28 +87,21 @@ export class Database {
     return { items: page.Items ?? [], lastKey: page.LastEvaluatedKey };
   }
 
-  /** Follows the pages, each of which ends at 1 MB, up to `Limit` items in all. */
+  /** Follows the pages up to `Limit` items in all. */
   async queryAll(input: QueryCommandInput, deadline: Deadline): Promise<Item[]> {
     const items: Item[] = [];
-    let startKey: Item | undefined;
-    do {
-      const limit = input.Limit && input.Limit - items.length;
-      const page = await this.query({ ...input, Limit: limit, ExclusiveStartKey: startKey }, deadline);
-      items.push(...page.items);
-      startKey = page.lastKey;
-    } while (startKey && items.length !== input.Limit);
+    for await (const page of this.pages(input, deadline)) {
+      if (items.push(...page) >= (input.Limit ?? Number.POSITIVE_INFINITY)) return items.slice(0, input.Limit);
+    }
     return items;
   }
 
   /**
-   * Makes all of the writes or none. A rejection leaves it unknown which. A lone put goes outside a transaction, at
-   * half the price, but its resend may then fail its own condition. `mustTransact` is for callers who could not tell.
+   * Makes all of the writes, or none and gives the first whose condition failed, with the item that it met. A rejection
+   * leaves it unknown which. A lone put goes outside a transaction, at half the price, but its resend may then fail its
+   * own condition. `mustTransact` is for callers who could not tell.
    */
-  async write(
-    writes: readonly Write[],
-    deadline: Deadline,
-    mustTransact = false,
-  ): Promise<FailedCondition | undefined> {
+  async write(writes: readonly Write[], deadline: Deadline, mustTransact = false) {
     const actions = writes.map(returningOldItem);
     const lonePut = actions.length === 1 && !mustTransact ? actions[0]?.Put : undefined;
     for (let round = 0; ; round++) {

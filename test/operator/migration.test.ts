@@ -27,9 +27,9 @@ function newProcess() {
 
 async function lists(services = newProcess()) {
   const listings = [
-    await listPayments(services, tenant, {}, PAGE),
-    await listPayments(services, tenant, { customer: 'cus_ada' }, PAGE),
-    await listRefunds(services, tenant, PAGE),
+    await listPayments(services, { ...PAGE, tenant }),
+    await listPayments(services, { ...PAGE, tenant, customer: 'cus_ada' }),
+    await listRefunds(services, { ...PAGE, tenant }),
   ];
   return listings.map((listing) => listing.entries?.map(({ id }) => id) ?? listing);
 }

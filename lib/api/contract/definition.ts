@@ -25,19 +25,26 @@ export interface Route {
   readonly path: string;
   /** `null` leaves the route open: its function checks a signature instead. */
   readonly scope: ScopeId | null;
+  readonly query?: readonly QueryParameter[];
 }
+
+export const PAGE_LIMITS = { default: 10, max: 100 } as const;
+const PAGING = ['limit', 'cursor'] as const;
+const DATES = ['createdFrom', 'createdTo'] as const;
+const FILTERS = ['reference', 'customer', 'providerId'] as const;
+export type QueryParameter = (typeof PAGING | typeof DATES | typeof FILTERS)[number];
 
 /** By the name of each route's operation in OpenAPI and in the logs. */
 export const ROUTES = {
   createPayment: { method: 'POST', path: '/payments', scope: 'write' },
   getPayment: { method: 'GET', path: '/payments/{id}', scope: 'read' },
-  listPayments: { method: 'GET', path: '/payments', scope: 'read' },
+  listPayments: { method: 'GET', path: '/payments', scope: 'read', query: [...PAGING, ...FILTERS, ...DATES] },
   capturePayment: { method: 'POST', path: '/payments/{id}/capture', scope: 'write' },
   cancelPayment: { method: 'POST', path: '/payments/{id}/cancel', scope: 'write' },
   redactPayment: { method: 'POST', path: '/payments/{id}/redact', scope: 'redact' },
   createRefund: { method: 'POST', path: '/payments/{id}/refunds', scope: 'refund' },
-  listRefunds: { method: 'GET', path: '/payments/{id}/refunds', scope: 'read' },
-  listAllRefunds: { method: 'GET', path: '/refunds', scope: 'read' },
+  listRefunds: { method: 'GET', path: '/payments/{id}/refunds', scope: 'read', query: PAGING },
+  listAllRefunds: { method: 'GET', path: '/refunds', scope: 'read', query: [...PAGING, ...DATES] },
   inspectKey: { method: 'GET', path: '/idempotency-key', scope: 'read' },
   stripeWebhook: { method: 'POST', path: '/webhooks/stripe', scope: null },
 } as const satisfies Record<string, Route>;
@@ -49,7 +56,7 @@ export const routeKeyOf = (name: RouteName): string => `${ROUTES[name].method} $
 
 export type StripeSecret = 'secretKey' | 'webhookSecret';
 
-export interface FunctionDefinition {
+interface FunctionDefinition {
   readonly routes: readonly RouteName[];
   readonly timeoutSeconds: number;
   /** DynamoDB actions, by `table` or `table/index`. */

@@ -1,56 +1,35 @@
-import type { CaptureMethod, PaymentStatus, RefundStatus } from '../../payments/domain/model.js';
+import type {
+  CaptureMethod,
+  Dispute,
+  Metadata,
+  NextAction,
+  PaymentFacts,
+  RefundFacts,
+} from '../../payments/domain/model.js';
 
 export type { PaymentEvent } from '../../payments/domain/events.js';
+export type { Dispute };
 
 // What goes over the wire, as plain types, so that the client's users need no schema library.
 
-export interface DisputeJson {
+interface RecordJson {
   readonly id: string;
-  /** Stripe's status, such as `needs_response`, `under_review`, `won` or `lost`. New ones can appear. */
-  readonly status: string;
-  readonly amount: number;
-  readonly reason: string;
+  readonly reference: string | null;
+  readonly currency: string;
+  readonly createdAt: string;
+  /** Null for as long as the provider has made nothing that we know of. */
+  readonly providerId: string | null;
 }
 
-export interface PaymentJson {
-  readonly id: string;
-  /** Only `succeeded` means paid. With `unresolved`, the outcome is not known yet. */
-  readonly status: PaymentStatus;
-  readonly reference: string | null;
-  readonly amount: number;
-  readonly currency: string;
-  readonly amountCaptured: number;
+export interface PaymentJson extends RecordJson, Omit<PaymentFacts, 'nextAction'> {
   readonly amountRefunded: number;
-  readonly captureMethod: CaptureMethod;
-  readonly livemode: boolean;
-  readonly createdAt: string;
   readonly succeededAt: string | null;
-  readonly paymentMethod: string | null;
-  readonly customer: string | null;
-  readonly description: string | null;
-  readonly receiptEmail: string | null;
-  readonly metadata: Readonly<Record<string, string>>;
-  /** Null if the provider has made no intent for it. */
-  readonly providerId: string | null;
-  readonly decline: { readonly code: string; readonly message: string } | null;
-  readonly disputes: readonly DisputeJson[];
-  readonly nextAction?: { readonly type: string; readonly clientSecret: string; readonly redirectUrl?: string };
+  readonly disputes: readonly Dispute[];
+  readonly nextAction?: NextAction;
 }
 
-export interface RefundJson {
-  readonly id: string;
+export interface RefundJson extends RecordJson, RefundFacts {
   readonly paymentId: string;
-  /** With `unresolved`, it may or may not have been made. */
-  readonly status: RefundStatus;
-  readonly reference: string | null;
-  readonly amount: number;
-  readonly currency: string;
-  readonly createdAt: string;
-  readonly reason: string | null;
-  readonly failureReason: string | null;
-  readonly metadata: Readonly<Record<string, string>>;
-  /** Null while it is `unresolved`, and if the provider never made it. */
-  readonly providerId: string | null;
 }
 
 export interface PageJson<Entry> {
@@ -115,7 +94,7 @@ export interface NewPaymentJson extends NewCaptureJson {
   readonly receiptEmail?: string | null;
   readonly statementDescriptorSuffix?: string | null;
   readonly description?: string | null;
-  readonly metadata?: Readonly<Record<string, string>> | null;
+  readonly metadata?: Metadata | null;
 }
 
 export interface NewRefundJson extends NewCaptureJson {
@@ -124,5 +103,5 @@ export interface NewRefundJson extends NewCaptureJson {
   readonly reason?: 'duplicate' | 'fraudulent' | 'requested_by_customer' | null;
   /** Your id of the return. It has at most one live refund on this payment, under any number of keys. */
   readonly reference?: string;
-  readonly metadata?: Readonly<Record<string, string>> | null;
+  readonly metadata?: Metadata | null;
 }

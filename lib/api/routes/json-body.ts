@@ -8,7 +8,7 @@ const MAX_DEPTH = 32;
 const MAX_PARSER_MESSAGE_LENGTH = 160;
 
 /** An `unreadable` body gets its response before the key is taken. An `invalid` one's response is stored with the key. */
-export type BodyReading = Validated<unknown> | { readonly kind: 'unreadable'; readonly response: HttpResponse };
+type BodyReading = Validated<unknown> | { readonly kind: 'unreadable'; readonly response: HttpResponse };
 
 export function readJsonBody(event: HttpEvent, isOptional: boolean): BodyReading {
   const bytes = bytesOf(event);

@@ -8,58 +8,54 @@ import {
   type OutcomeReport,
   queryOf,
 } from '../../idempotency/internal.js';
-import { type MoneyRecord, type Outcome, type Plan, quoted, refused, type Validated } from '../../payments/index.js';
+import {
+  type KeyedCall,
+  type MoneyRecord,
+  type Outcome,
+  type Payment,
+  type Plan,
+  quoted,
+  refused,
+  rejected,
+  type Validated,
+} from '../../payments/index.js';
 import type { RouteName } from '../contract/definition.js';
 import { problem, REFUND_REFERENCE_IN_USE } from '../contract/responses.js';
-import type { Runtime } from '../runtime/runtime.js';
 import { type ApiEvent, type Endpoint, type TenantCall, tenantEndpoint } from './endpoint.js';
 import { readJsonBody } from './json-body.js';
-import { failedAttempt, measureOutcome, withIdsOfKey } from './keyed-outcomes.js';
+import { addressOfKey, failedAttempt, measureOutcome, withIdsOfKey } from './keyed-outcomes.js';
 
-export interface KeyedCall<Request> extends TenantCall {
-  readonly validated: Validated<Request>;
-}
+type PaymentPlan = Promise<Plan<Outcome<Payment>>>;
 
-export interface KeyedRoute<Request, Entry extends MoneyRecord> {
+interface KeyedRoute<Entry extends MoneyRecord> {
   readonly name: RouteName;
-  readonly bodyIsOptional: boolean;
-  validate(body: unknown): Validated<Request>;
-  operate(call: KeyedCall<Request>, operation: Operation): Promise<Plan<Outcome<Entry>>>;
+  operate(call: KeyedCall, body: Validated<unknown>): Promise<Plan<Outcome<Entry>>>;
   respond(outcome: Outcome<Entry> & { kind: 'recorded' }): HttpResponse;
 }
 
-/** A POST that changes a payment: the middleware around an operation, whose writes commit with its response. */
-export function keyedEndpoint<Request, Entry extends MoneyRecord>(
-  runtime: Runtime,
-  route: KeyedRoute<Request, Entry>,
-): Endpoint {
-  type KeyedEvent = ApiEvent & { readonly call: KeyedCall<Request> };
+/** For an operation that has nothing to finish when its body is refused. */
+export const ifValid = async <Request>(
+  body: Validated<Request>,
+  act: (request: Request) => PaymentPlan,
+): PaymentPlan => (body.kind === 'valid' ? act(body.request) : rejected(body.rejection));
+
+/** The middleware around an operation, whose writes commit with its response. */
+export function keyedEndpoint<Entry extends MoneyRecord>(route: KeyedRoute<Entry>): Endpoint {
+  type KeyedEvent = ApiEvent & { readonly call: TenantCall; readonly reading: Validated<unknown> };
   const reportsByContext = new WeakMap<object, OutcomeReport>();
 
-  // Every call is bounded by the deadline, so Middy's own timer would only cost time.
-  const keyed = middy<KeyedEvent, HttpResponse>({ timeoutEarlyInMillis: 0 })
-    .use(
-      idempotency<KeyedEvent>({
-        // The table is ours alone, so a key holds whichever function or domain its retry reaches. This name keeps old
-        // keys.
-        name: '(unnamed)',
-        store: dynamoDBStore({ client: runtime.client, tableName: runtime.settings.keysTable }),
-        ttlSeconds: runtime.settings.ttlSeconds,
-        tenant: ({ call }) => call.tenant,
-        onOutcome(report, context) {
-          if (context) reportsByContext.set(context, report);
-        },
-      }),
-    )
-    .handler(async ({ call }, { idempotency: operation }) =>
-      commit(call, operation, await route.operate(call, operation)),
+  async function run({ call, reading }: KeyedEvent, { idempotency: attempt }: IdempotencyContext) {
+    const address = addressOfKey(call, route.name, attempt);
+    if (!address) return problem('payment_not_found');
+    return commit(
+      call,
+      attempt,
+      await route.operate({ ...call, attempt, address }, refusedQuery(call.event) ?? reading),
     );
+  }
 
-  function commit(
-    call: TenantCall,
-    operation: Operation,
-    { result, writes, again }: Plan<Outcome<Entry>>,
-  ): HttpResponse {
+  function commit(call: TenantCall, operation: Operation, plan: Plan<Outcome<Entry>>): HttpResponse {
+    const { result, writes, again } = plan;
     for (const write of writes) {
       operation.write(write, { ifConditionFails: async () => commit(call, operation, await again()) });
     }
@@ -83,27 +79,37 @@ export function keyedEndpoint<Request, Entry extends MoneyRecord>(
     }
   }
 
-  return tenantEndpoint(runtime, route.name, async (tenantCall) => {
-    const { event } = tenantCall;
-    const body = readJsonBody(event, route.bodyIsOptional);
-    if (body.kind === 'unreadable') return body.response;
-    const call = {
-      ...tenantCall,
-      validated: refusedQuery(event) ?? (body.kind === 'valid' ? route.validate(body.request) : body),
-    };
-    // As a body parser would, so that the fingerprint does not parse it again.
-    const parsed = body.kind === 'valid' && body.request instanceof Object ? { body: body.request } : undefined;
-    // The middleware puts the operation on the context once it holds the key.
-    const context: typeof call.context & Partial<IdempotencyContext> = call.context;
-    try {
-      const response = await keyed({ ...event, ...parsed, call }, context as IdempotencyContext);
-      return withIdsOfKey(response, reportsByContext.get(context));
-    } catch (error) {
-      return failedAttempt(runtime, call, route.name, context.idempotency, error);
-    } finally {
-      measureOutcome(call.log, reportsByContext.get(context));
-    }
-  });
+  return (runtime) => {
+    const middleware = idempotency<KeyedEvent>({
+      // The table is ours alone, so a key holds whichever function or domain its retry reaches. This name keeps old keys.
+      name: '(unnamed)',
+      store: dynamoDBStore({ client: runtime.client, tableName: runtime.settings.keysTable }),
+      ttlSeconds: runtime.settings.ttlSeconds,
+      tenant: ({ call }) => call.tenant,
+      onOutcome(report, context) {
+        if (context) reportsByContext.set(context, report);
+      },
+    });
+    // Every call is bounded by the deadline, so Middy's own timer would only cost time.
+    const keyed = middy<KeyedEvent, HttpResponse>({ timeoutEarlyInMillis: 0 }).use(middleware).handler(run);
+
+    return tenantEndpoint(route.name, async (call) => {
+      const reading = readJsonBody(call.event, route.name !== 'createPayment');
+      if (reading.kind === 'unreadable') return reading.response;
+      // As a body parser would, so that the fingerprint does not parse it again.
+      const parsed = reading.kind === 'valid' && reading.request instanceof Object && { body: reading.request };
+      // The middleware puts the operation on the context once it holds the key.
+      const context: typeof call.context & Partial<IdempotencyContext> = call.context;
+      try {
+        const response = await keyed({ ...call.event, ...parsed, call, reading }, context as IdempotencyContext);
+        return withIdsOfKey(response, reportsByContext.get(context));
+      } catch (error) {
+        return failedAttempt(call, route.name, context.idempotency, error);
+      } finally {
+        measureOutcome(call.log, reportsByContext.get(context));
+      }
+    })(runtime);
+  };
 }
 
 /** Stripe's API also reads a POST's query. To ignore `?amount=500` here would refund everything. */

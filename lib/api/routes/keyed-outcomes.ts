@@ -1,11 +1,10 @@
 import type { HttpResponse, Operation, OutcomeReport } from '../../idempotency/internal.js';
-import { isProviderError, PAYMENT_ID, paymentIdOf, refundIdOf } from '../../payments/index.js';
+import { type Address, isProviderError, PAYMENT_ID, paymentIdOf, refundIdOf } from '../../payments/index.js';
 import type { RouteName } from '../contract/definition.js';
 import type { MetricName } from '../contract/metrics.js';
 import { problem } from '../contract/responses.js';
 import type { LogLine } from '../runtime/log.js';
-import type { Runtime } from '../runtime/runtime.js';
-import { reportFailure, type TenantCall } from './endpoint.js';
+import { paymentInPath, reportFailure, type TenantCall } from './endpoint.js';
 
 const METRIC_OF_ENDING: Readonly<Record<string, MetricName>> = {
   new: 'New',
@@ -30,7 +29,15 @@ export function measureOutcome(log: LogLine, report: OutcomeReport | undefined):
   if (error) log.fail(error);
 }
 
-/** What a key is for: the payment that it makes, or the one in its request's path and perhaps a refund of that. */
+/** What a key is for: the payment that it makes, or the one in its request's path or a refund of that. */
+export function addressOfKey(call: TenantCall, route: RouteName, { operationId }: Operation): Address | undefined {
+  const id = paymentIdOf(operationId);
+  if (route === 'createPayment') return { tenant: call.tenant, paymentId: id, id };
+  const payment = paymentInPath(call);
+  return payment && route === 'createRefund' ? { ...payment, id: refundIdOf(operationId) } : payment;
+}
+
+/** The same for a stored key, whose request may have been another. */
 export function idsOfKey({ subject = '', operationId }: Pick<OutcomeReport, 'subject' | 'operationId'>) {
   const [, inPath, action] = /\/payments\/([^/]+)\/(\w+)$/.exec(subject) ?? [];
   const paymentId = inPath ?? (operationId && paymentIdOf(operationId));
@@ -47,24 +54,18 @@ export function withIdsOfKey(response: HttpResponse, report: OutcomeReport | und
 }
 
 /** The response to an attempt that threw. */
-export function failedAttempt(
-  runtime: Runtime,
-  { log, event }: TenantCall,
-  route: RouteName,
-  operation: Operation | undefined,
-  error: unknown,
-): HttpResponse {
-  const code = reportFailure(runtime, log, error);
+export function failedAttempt(call: TenantCall, route: RouteName, operation: Operation | undefined, error: unknown) {
+  const code = reportFailure(call, error);
   if (!operation) return problem(code);
 
-  const { attempt, operationId, startedAtMs } = operation;
-  const paymentId = event.pathParameters?.id ?? paymentIdOf(operationId);
-  const refundId = route === 'createRefund' ? refundIdOf(operationId) : undefined;
+  const { attempt, startedAtMs } = operation;
+  const { paymentId, id } = addressOfKey(call, route, operation) ?? {};
+  const refundId = id === paymentId ? undefined : id;
   const ageMs = Date.now() - startedAtMs;
-  log.add({ paymentId, refundId });
+  call.log.add({ paymentId, refundId });
   if (isProviderError(error)) {
-    log.measure('UnknownOutcomes');
-    if (attempt > 1 && ageMs > STUCK_AFTER_MS) log.measure('StuckOutcomes');
+    call.log.measure('UnknownOutcomes');
+    if (attempt > 1 && ageMs > STUCK_AFTER_MS) call.log.measure('StuckOutcomes');
   }
   // A failure that has lasted long is likely to last longer.
   const seconds = Math.ceil(Math.min(Math.max(2 ** (attempt - 1) / 2, ageMs / 4000, 1), LONGEST_RETRY_AFTER_SECONDS));

@@ -1,49 +1,39 @@
-import type { HttpResponse } from '../../idempotency/internal.js';
 import {
   type Listing,
   listPayments,
   listRefunds,
   listRefundsOfPayment,
   PAYMENT_ID,
+  type PageRequest,
   REFUND_ID,
 } from '../../payments/index.js';
+import { ROUTES } from '../contract/definition.js';
 import { json, problem } from '../contract/responses.js';
-import type { Runtime } from '../runtime/runtime.js';
-import { type Endpoint, paymentInPath, tenantEndpoint } from './endpoint.js';
-import { type ListQuery, readListQuery } from './paging.js';
+import { paymentInPath, type TenantCall, tenantEndpoint } from './endpoint.js';
+import { readListQuery } from './paging.js';
 import { listedPayment, refundView } from './views.js';
 
-const DATES = ['createdFrom', 'createdTo'] as const;
-
-export const listPaymentsEndpoint = (runtime: Runtime): Endpoint =>
-  tenantEndpoint(runtime, 'listPayments', async ({ event, tenant, services }) => {
-    const query = readListQuery(event, PAYMENT_ID, ['reference', 'customer', 'providerId', ...DATES]);
-    if ('detail' in query) return problem('invalid_request', query);
-    return listResponse(query, await listPayments(services, tenant, query.filter, query.page), listedPayment);
-  });
-
-export const listAllRefundsEndpoint = (runtime: Runtime): Endpoint =>
-  tenantEndpoint(runtime, 'listAllRefunds', async ({ event, tenant, services }) => {
-    const query = readListQuery(event, REFUND_ID, DATES);
-    if ('detail' in query) return problem('invalid_request', query);
-    return listResponse(query, await listRefunds(services, tenant, query.page), refundView);
-  });
-
-export const listRefundsEndpoint = (runtime: Runtime): Endpoint =>
-  tenantEndpoint(runtime, 'listRefunds', async (call) => {
-    const query = readListQuery(call.event, REFUND_ID, []);
-    if ('detail' in query) return problem('invalid_request', query);
-    const address = paymentInPath(call);
-    const page = address && (await listRefundsOfPayment(call.services, address, query.page));
-    return page ? listResponse(query, page, refundView) : problem('payment_not_found');
-  });
-
-function listResponse<Entry>(
-  { cursorSuffix }: ListQuery,
-  listing: Listing<Entry>,
+const listEndpoint = <Entry>(
+  name: Extract<keyof typeof ROUTES, `list${string}`>,
+  idPattern: RegExp,
   view: (entry: Entry) => unknown,
-): HttpResponse {
-  if (listing === 'notReady') return problem('list_not_ready');
-  const { entries, nextAfter } = listing;
-  return json(200, { data: entries.map(view), nextCursor: nextAfter ? nextAfter + cursorSuffix : null });
-}
+  list: (call: TenantCall, request: PageRequest) => Promise<Listing<Entry> | undefined>,
+) =>
+  tenantEndpoint(name, async (call) => {
+    const query = readListQuery(call.event, ROUTES[name].query, idPattern);
+    if ('detail' in query) return problem('invalid_request', query);
+    const listing = await list(call, { ...query, tenant: call.tenant });
+    if (!listing) return problem('payment_not_found');
+    if (listing === 'notReady') return problem('list_not_ready');
+    const { entries, nextAfter } = listing;
+    return json(200, { data: entries.map(view), nextCursor: nextAfter ? nextAfter + query.cursorSuffix : null });
+  });
+
+export const LIST_ENDPOINTS = {
+  listPayments: listEndpoint('listPayments', PAYMENT_ID, listedPayment, listPayments),
+  listAllRefunds: listEndpoint('listAllRefunds', REFUND_ID, refundView, listRefunds),
+  listRefunds: listEndpoint('listRefunds', REFUND_ID, refundView, async (call, request) => {
+    const payment = paymentInPath(call);
+    return payment && listRefundsOfPayment(call, payment, request);
+  }),
+};

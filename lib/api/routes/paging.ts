@@ -1,26 +1,15 @@
 import { type HttpEvent, queryOf } from '../../idempotency/internal.js';
-import { type PageRequest, type PaymentFilter, PROVIDER_ID, quoted } from '../../payments/index.js';
+import { type PageRequest, PROVIDER_ID, quoted } from '../../payments/index.js';
 import { readDateRange } from '../../shared/date-range.js';
 import { digest } from '../../shared/digest.js';
-import { PAGE_LIMITS } from '../contract/operations.js';
+import { PAGE_LIMITS } from '../contract/definition.js';
 
-export type ListParameter = 'createdFrom' | 'createdTo' | keyof PaymentFilter;
+/** A page of a list, with what follows the id in its cursors. That is empty if the list has no filter. */
+type ListReading = (Omit<PageRequest, 'tenant'> & { readonly cursorSuffix: string }) | { readonly detail: string };
 
-export interface ListQuery {
-  readonly page: PageRequest;
-  readonly filter: PaymentFilter;
-  /** What follows the id in this list's cursors. It is empty if the list has no filter. */
-  readonly cursorSuffix: string;
-}
-
-/** Reads `limit`, `cursor` and the parameters that this list also takes. A cursor's id matches `idPattern`. */
-export function readListQuery(
-  event: HttpEvent,
-  idPattern: RegExp,
-  parameters: readonly ListParameter[],
-): ListQuery | { readonly detail: string } {
+/** Reads the parameters with these names, and refuses any other. */
+export function readListQuery(event: HttpEvent, names: readonly string[], idPattern: RegExp): ListReading {
   const query = queryOf(event);
-  const names = ['limit', 'cursor', ...parameters];
   for (const [name, values] of Object.entries(query)) {
     if (!names.includes(name)) {
       return { detail: `${quoted(name)}: is not a parameter. The parameters are ${names.join(', ')}.` };
@@ -57,10 +46,10 @@ export function readListQuery(
   if (givenSuffix && givenSuffix !== cursorSuffix) {
     return { detail: 'cursor: belongs to a list with other filters. Send the same filters with every page.' };
   }
-  return { page: { limit: Number(limit), cursor, created: created.range }, filter, cursorSuffix };
+  return { ...filter, limit: Number(limit), cursor, created: created.range, cursorSuffix };
 }
 
-function faultOf(filter: PaymentFilter): string | undefined {
+function faultOf(filter: Partial<PageRequest>): string | undefined {
   // Ignoring it would list every payment, and a caller would take one of them for the order's.
   const [emptyName] = Object.entries(filter).find(([, value]) => value === '') ?? [];
   if (emptyName) return `${emptyName}: is empty. Leave it out to list all payments.`;

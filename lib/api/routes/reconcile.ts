@@ -2,9 +2,8 @@ import type { Context } from 'aws-lambda';
 import { migrate, type Report, reconcile, settle } from '../../payments/index.js';
 import type { ReconcileEvent } from '../contract/definition.js';
 import { LogLine } from '../runtime/log.js';
-import type { Runtime } from '../runtime/runtime.js';
+import { type Runtime, servicesFor } from '../runtime/runtime.js';
 import { reportFailure } from './endpoint.js';
-import { servicesFor } from './services.js';
 
 export function reconcileHandler(runtime: Runtime): (event: ReconcileEvent, context: Context) => Promise<void> {
   return async (event, context) => {
@@ -17,7 +16,7 @@ export function reconcileHandler(runtime: Runtime): (event: ReconcileEvent, cont
       const line = newLine().measure('RecordsRepaired', repaired).measure('UnrecordedObjects', failed);
       if (stuck > 0) line.measure('StuckOutcomes', stuck);
       if (lagMs !== undefined) line.measure('ReconcilerLag', Math.round(lagMs / 1000));
-      for (const error of errors) reportFailure(runtime, line, error);
+      for (const error of errors) reportFailure({ runtime, log: line }, error);
       // Most runs of `settle` find nothing to do, and it runs every minute.
       if (!event.task || repaired + failed + stuck + errors.length > 0) line.write();
     }

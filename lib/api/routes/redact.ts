@@ -1,11 +1,10 @@
 import { emptyRequestSchema, redactPayment, validate } from '../../payments/index.js';
-import type { Runtime } from '../runtime/runtime.js';
-import type { Endpoint } from './endpoint.js';
-import { paymentActionEndpoint } from './payment-action.js';
+import { json } from '../contract/responses.js';
+import { ifValid, keyedEndpoint } from './keyed-endpoint.js';
+import { listedPayment } from './views.js';
 
-export const redactPaymentEndpoint = (runtime: Runtime): Endpoint =>
-  paymentActionEndpoint(runtime, {
-    name: 'redactPayment',
-    validate: (body) => validate(emptyRequestSchema, body),
-    act: (services, _operation, address) => redactPayment(services, address),
-  });
+export const redactPaymentEndpoint = keyedEndpoint({
+  name: 'redactPayment',
+  operate: (call, body) => ifValid(validate(emptyRequestSchema, body), () => redactPayment(call, call.address)),
+  respond: ({ record }) => json(200, listedPayment(record)),
+});

@@ -1,15 +1,14 @@
 import { bytesOf, headerOf } from '../../idempotency/internal.js';
 import { followNotice } from '../../payments/index.js';
 import { json, problem } from '../contract/responses.js';
-import type { Runtime } from '../runtime/runtime.js';
 import { Secret } from '../runtime/secret.js';
 import { type Endpoint, endpoint } from './endpoint.js';
 
-export function stripeWebhookEndpoint(runtime: Runtime): Endpoint {
+export const stripeWebhookEndpoint: Endpoint = (runtime) => {
   const { mode, webhookSecret, webhookSecretId } = runtime.settings;
   const signingSecrets = new Secret(webhookSecret, webhookSecretId);
 
-  return endpoint(runtime, 'stripeWebhook', async ({ event: request, log, services }) => {
+  return endpoint('stripeWebhook', async ({ event: request, log, ...services }) => {
     const signature = headerOf(request, 'stripe-signature');
     // Stripe always signs, so a request with no signature is a stranger's and no sign of a wrong secret.
     const refuse = (code: 'webhook_not_configured' | 'webhook_signature_invalid') => {
@@ -25,7 +24,8 @@ export function stripeWebhookEndpoint(runtime: Runtime): Endpoint {
 
     const isOtherMode = event.livemode !== undefined && event.livemode !== (mode === 'live');
     log.add({ eventId: event.id, eventType: event.type });
-    log.add({ recorded: isOtherMode ? 'foreign' : await followNotice(services, event.notice) });
+    if (isOtherMode) log.add({ recorded: 'foreign' });
+    else log.add({ recorded: event.notice ? await followNotice(services, event.notice) : 'ignored' });
     return json(200, { received: true });
-  });
-}
+  })(runtime);
+};

@@ -1,5 +1,5 @@
 import type { MovedTimes } from '../movements/movement.js';
-import { withNextCheck } from './checks.js';
+import { checkTimeOf } from './checks.js';
 import type { EventType, Resolved } from './events.js';
 import { labelledCapture, labelledReference, withoutLabels } from './labels.js';
 import {
@@ -26,17 +26,10 @@ export interface Change<Entry extends MoneyRecord = MoneyRecord> {
 }
 
 /** Every change is made here. One of a record from `newPayment` or `newRefund` adds it to the table. */
-export function changeOf<Entry extends MoneyRecord>(
-  from: Entry,
-  fields: Partial<Entry>,
-  event?: EventType,
-): Change<Entry> {
+export function changeOf<Entry extends MoneyRecord>(from: Entry, fields: Partial<Entry>, event?: EventType) {
   const record = { ...from, ...fields, version: from.version + (event ? 1 : 0), revision: from.revision + 1 };
-  return {
-    record: withNextCheck(record, Date.now()),
-    previous: from.version + from.revision > 0 ? from : undefined,
-    event,
-  };
+  const previous = from.version + from.revision > 0 ? from : undefined;
+  return { record: { ...record, checkAtMs: checkTimeOf(record, Date.now()) }, previous, event };
 }
 
 const UNRESOLVED = { version: 0, revision: 0, status: 'unresolved', providerId: null, metadata: {} } as const;
@@ -100,11 +93,7 @@ const stateOf = ({ status, amount, decline, nextAction }: Payment | ProviderPaym
   `${status} ${amount} ${decline?.code} ${nextAction?.type}`;
 
 /** A change that leaves the payment resolved. It has an event if consumers would see a difference. */
-export function statusChange(
-  from: Payment,
-  status: Resolved<PaymentStatus>,
-  fields: Partial<Payment> = {},
-): Change<Payment> {
+export function statusChange(from: Payment, status: Resolved<PaymentStatus>, fields: Partial<Payment>) {
   const isSame = from.status === status;
   const resolved = { abandonedAtMs: undefined, spentKeys: undefined, ...fields, status };
   if (!isSame) return changeOf(from, { ...resolved, statusVersion: from.version + 1 }, `payment.${status}`);

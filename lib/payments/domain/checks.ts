@@ -11,17 +11,13 @@ const CLOSED_DISPUTE_STATUSES = new Set(['won', 'lost', 'warning_closed', 'preve
 export const isOpenDispute = ({ status }: Dispute): boolean => !CLOSED_DISPUTE_STATUSES.has(status);
 
 /** Waits half the age, so that a month of checks costs about 30 reads of the provider's allowance of 500. */
-export function nextCheckAtMs(sinceMs: number, nowMs: number): number {
+function nextCheckAtMs(sinceMs: number, nowMs: number): number {
   const ageMs = Math.max(0, nowMs - sinceMs);
   return nowMs + Math.ceil(ageMs < REFUND_CAN_FAIL_FOR_MS ? Math.min(ageMs / 2, 2 * DAY_MS) : ageMs / 2);
 }
 
-/** The record with the time of its next check, or with none if the provider will not change it any more. */
-export function withNextCheck<Entry extends MoneyRecord>(record: Entry, nowMs: number): Entry {
-  return { ...record, checkAtMs: checkTimeOf(record, nowMs) };
-}
-
-function checkTimeOf(record: MoneyRecord, nowMs: number): number | undefined {
+/** The time of the record's next check, or nothing if the provider will not change it any more. */
+export function checkTimeOf(record: MoneyRecord, nowMs: number): number | undefined {
   if (record.kind === 'payment' && isEnding(record)) return nowMs + MINUTE_MS;
   if (record.status === 'unresolved') return nowMs + ABANDONED_AFTER_MS;
   const createdAtMs = createdAtMsOf(record.id);

@@ -38,7 +38,7 @@ export interface NextAction {
 export interface Dispute {
   /** The provider's id. */
   readonly id: string;
-  /** The provider's status. New ones can appear. */
+  /** The provider's status, such as `needs_response`, `under_review`, `won` or `lost`. New ones can appear. */
   readonly status: string;
   readonly amount: number;
   readonly reason: string;
@@ -54,8 +54,9 @@ export interface PersonalData {
 
 export const NO_PERSONAL_DATA: PersonalData = { customer: null, description: null, receiptEmail: null, metadata: {} };
 
-/** What the provider says of a payment. */
+/** What the provider says of a payment. The API shows all of it. */
 export interface PaymentFacts extends PersonalData {
+  /** Only `succeeded` means paid. With `unresolved`, the outcome is not known yet. */
   readonly status: PaymentStatus;
   readonly amount: number;
   readonly amountCaptured: number;
@@ -67,8 +68,9 @@ export interface PaymentFacts extends PersonalData {
   readonly nextAction: NextAction | null;
 }
 
-/** What the provider says of a refund. */
+/** What the provider says of a refund. The API shows all of it. */
 export interface RefundFacts {
+  /** With `unresolved`, it may or may not have been made. */
   readonly status: RefundStatus;
   readonly amount: number;
   readonly reason: string | null;
@@ -162,12 +164,6 @@ export const REFUND_ID = /^re_[0-9a-f]{32}$/;
 export const paymentIdOf = (operationId: string): string => `pay_${operationId.replaceAll('-', '')}`;
 export const refundIdOf = (operationId: string): string => `re_${operationId.replaceAll('-', '')}`;
 
-export const paymentAddress = ({ tenant, paymentId }: Omit<Address, 'id'>): Address => ({
-  tenant,
-  paymentId,
-  id: paymentId,
-});
-
 /** The id of a refund made elsewhere, as in Stripe's dashboard. Whoever sees it first arrives at the same id. */
 export const outsideRefundId = (providerId: string, createdAtMs: number): string =>
   `re_${hexTime(createdAtMs)}${Buffer.from(digest(providerId), 'base64url').toString('hex', 0, 10)}`;
@@ -197,7 +193,6 @@ export const isUnsettled = (record: MoneyRecord): boolean =>
 export const isLiveRefund = ({ status }: RefundFacts): boolean => status !== 'failed' && status !== 'canceled';
 
 export const refundedTotal = (refunds: readonly RefundFacts[]): number =>
-  refunds.reduce(
-    (sum, refund) => (isLiveRefund(refund) && refund.status !== 'unresolved' ? sum + refund.amount : sum),
-    0,
-  );
+  refunds
+    .filter((each) => isLiveRefund(each) && each.status !== 'unresolved')
+    .reduce((sum, { amount }) => sum + amount, 0);

@@ -1,31 +1,11 @@
 import { withLabels, withoutLabels } from './labels.js';
-import type { Address, CaptureMethod, Metadata } from './model.js';
+import type { Address } from './model.js';
 import type { PaymentRequest } from './requests.js';
 
-/** What only the confirm carries. Without it, an intent cannot charge. */
-export interface Confirmation {
-  readonly paymentMethod?: string;
-  readonly confirmationToken?: string;
-  readonly offSession?: boolean;
-  readonly returnUrl?: string;
-}
+/** A payment's request, as the provider takes it. Its metadata has our labels. */
+export type PaymentOrder = ReturnType<typeof toPaymentOrder>;
 
-/** A payment's request, as the provider takes it. */
-export interface PaymentOrder extends Confirmation {
-  readonly amount: number;
-  readonly currency: string;
-  readonly captureMethod: CaptureMethod;
-  readonly reference: string | null;
-  readonly customer?: string;
-  readonly setupFutureUsage?: 'on_session' | 'off_session';
-  readonly receiptEmail?: string;
-  readonly statementDescriptorSuffix?: string;
-  readonly description?: string;
-  /** With our labels. */
-  readonly metadata: Metadata;
-}
-
-export const toPaymentOrder = (request: PaymentRequest, deploymentId: string, address: Address): PaymentOrder => ({
+export const toPaymentOrder = (request: PaymentRequest, deploymentId: string, address: Address) => ({
   amount: request.amount,
   currency: request.currency.toLowerCase(),
   captureMethod: request.captureMethod ?? 'automatic',

@@ -71,10 +71,10 @@ export type PaymentRequest = v.InferOutput<typeof paymentRequestSchema>;
 export type CaptureRequest = v.InferOutput<typeof captureRequestSchema>;
 export type RefundRequest = v.InferOutput<typeof refundRequestSchema>;
 
-export const validatePaymentRequest = (body: unknown): Validated<PaymentRequest> =>
+export const validatePaymentRequest = (body: Validated<unknown>): Validated<PaymentRequest> =>
   validate(paymentRequestSchema, body, faultOfPayment);
 
-export const validateRefundRequest = (body: unknown): Validated<RefundRequest> =>
+export const validateRefundRequest = (body: Validated<unknown>): Validated<RefundRequest> =>
   validate(refundRequestSchema, body, (request) => faultBesideReference('refund', request));
 
 function faultOfPayment(request: PaymentRequest): string | undefined {

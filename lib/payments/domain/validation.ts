@@ -13,9 +13,11 @@ type BodySchema = v.StrictObjectSchema<v.ObjectEntries, undefined>;
 
 export function validate<Schema extends BodySchema>(
   schema: Schema,
-  body: unknown,
+  reading: Validated<unknown>,
   faultBetweenFields?: (request: v.InferOutput<Schema>) => string | undefined,
 ): Validated<v.InferOutput<Schema>> {
+  if (reading.kind === 'invalid') return reading;
+  const body = reading.request;
   if (body === null || Object.getPrototypeOf(body) !== Object.prototype) {
     return refused('The body must be a JSON object.');
   }

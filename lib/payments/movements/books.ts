@@ -1,10 +1,9 @@
-import type { Item } from '../../shared/database.js';
 import { ALL_TIME, type DateRange } from '../../shared/date-range.js';
 import { hexTime } from '../../shared/ids.js';
 import type { Services } from '../operations/services.js';
 import { membersOf } from '../store/items.js';
 import { ifVersionIs } from '../store/payments-table.js';
-import { CHECK_INDEX } from '../store/tables.js';
+import { CHECK_INDEX, type Keys, queryOf, TABLE_KEYS } from '../store/tables.js';
 import { isLate, LATE_AFTER_MS, latePartitionOf, movementsIn, queueOf } from './journal.js';
 import type { Movement } from './movement.js';
 
@@ -77,29 +76,15 @@ export class Books {
   }
 
   private recordedLate(range: DateRange): AsyncGenerator<Movement> {
-    return this.read({ partitionKey: 'pk', sortKey: 'sk' }, latePartitionOf(this.services.table), range);
+    return this.read(TABLE_KEYS, latePartitionOf(this.services.table), range);
   }
 
-  private async *read(
-    index: { name?: string; partitionKey: string; sortKey: string },
-    partition: string,
-    { fromMs, toMs }: DateRange,
-  ): AsyncGenerator<Movement> {
+  private async *read(keys: Keys, partition: string, { fromMs, toMs }: DateRange): AsyncGenerator<Movement> {
     if (fromMs >= toMs) return;
     const { table, deadline } = this.services;
-    const input = {
-      TableName: table.tableName,
-      IndexName: index.name,
-      KeyConditionExpression: `${index.partitionKey} = :partition AND ${index.sortKey} BETWEEN :from AND :to`,
-      // A sort key starts with its time, and `~` sorts after whatever follows that.
-      ExpressionAttributeValues: { ':partition': partition, ':from': hexTime(fromMs), ':to': `${hexTime(toMs - 1)}~` },
-      ConsistentRead: index.name === undefined,
-    };
-    let startKey: Item | undefined;
-    do {
-      const page = await table.database.query({ ...input, ExclusiveStartKey: startKey }, deadline);
-      yield* page.items.flatMap(movementsIn);
-      startKey = page.lastKey;
-    } while (startKey);
+    // A sort key starts with its time, and `~` sorts after whatever follows that.
+    const values = { ':from': hexTime(fromMs), ':to': `${hexTime(toMs - 1)}~` };
+    const input = queryOf(table.tableName, keys, partition, `${keys.sortKey} BETWEEN :from AND :to`, values);
+    for await (const items of table.database.pages(input, deadline)) yield* items.flatMap(movementsIn);
   }
 }

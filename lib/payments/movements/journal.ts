@@ -27,27 +27,20 @@ const standsForCapture = (record: MoneyRecord | undefined): record is Payment =>
   record?.kind === 'payment' && record.status === 'succeeded' && record.disputes.length === 0;
 
 /** What a change adds to its record's item, and to its transaction, for the money that it shows to have moved. */
-export function movementsOf(
-  table: PaymentsTable,
-  { record, previous, seen }: Change,
-): { attributes: Item; writes: Write[] } {
+export function movementsOf(table: PaymentsTable, { record, previous, seen }: Change) {
   const [before, after] = [previous ? transfersOf(previous) : [], transfersOf(record)];
   const nowMs = Date.now();
   const movements = [...without(before, after).map(oppositeOf), ...without(after, before)].map((transfer) =>
     toMovement(record, transfer, timeOf(transfer, seen) ?? nowMs, nowMs),
   );
   const separate = standsForCapture(record) ? [] : [...movements, ...capturesIn(previous)];
-  const lateKeyOf = ({ recordedAtMs, id }: Movement) => ({
-    pk: latePartitionOf(table),
-    sk: hexTime(recordedAtMs) + id,
-  });
-  return {
-    attributes: captureAttributesOf(table, record),
-    writes: [
-      ...separate.map((movement) => putMovement(table, record, movement)),
-      ...movements.filter(isLate).map((movement) => table.put({ ...lateKeyOf(movement), movement })),
-    ],
-  };
+  const putLate = (movement: Movement) =>
+    table.put({ pk: latePartitionOf(table), sk: hexTime(movement.recordedAtMs) + movement.id, movement });
+  const writes = [
+    ...separate.map((each) => putMovement(table, record, each)),
+    ...movements.filter(isLate).map(putLate),
+  ];
+  return { attributes: captureAttributesOf(table, record), writes };
 }
 
 export const captureAttributesOf = (table: PaymentsTable, record: MoneyRecord): Item =>

@@ -1,7 +1,7 @@
 import { type DateRange, isInRange } from '../../shared/date-range.js';
 import type { Deadline } from '../../shared/deadline.js';
 import type { Metadata } from '../domain/model.js';
-import { listAll, type ProviderReads } from '../providers/provider.js';
+import { listAll, type Provider } from '../providers/provider.js';
 import { type Transfer, timeOf, transfersOf } from './movement.js';
 
 /** An entry in the provider's own ledger. It may be another system's. */
@@ -25,11 +25,7 @@ export interface MovementPage {
 }
 
 /** The ledger of a provider that keeps only objects, as one page. */
-export async function movementsOfObjects(
-  provider: ProviderReads,
-  range: DateRange,
-  deadline: Deadline,
-): Promise<MovementPage> {
+export async function movementsOfObjects(provider: Provider, range: DateRange, deadline: Deadline) {
   const movements: ProviderMovement[] = [];
   for (const kind of ['payment', 'refund', 'dispute'] as const) {
     for await (const object of listAll(provider, { kind, toMs: range.toMs }, deadline)) {

@@ -49,22 +49,16 @@ export async function listBalance({ balanceTransactions }: Stripe['v1'], query: 
 }
 
 /** The amount is the source's, because a transaction's own is in the currency that the account is paid out in. */
-function toMovements({
-  reporting_category: category,
-  created,
-  ...rest
-}: Stripe.BalanceTransaction): ProviderMovement[] {
-  const source = expanded(rest.source);
+function toMovements(transaction: Stripe.BalanceTransaction): ProviderMovement[] {
+  const source = expanded(transaction.source);
   if (source?.object !== 'charge' && source?.object !== 'refund' && source?.object !== 'dispute') return [];
-  const [type, sign = 1] = TYPE_AND_SIGN[category] ?? [];
+  const [type, sign = 1] = TYPE_AND_SIGN[transaction.reporting_category] ?? [];
   const { payment_intent: paymentProviderId, currency, metadata } = source;
   // A bank debit is in the ledger from its start, and is ours only once it has succeeded.
   const isUnpaid = source.object === 'charge' && source.status !== 'succeeded';
   if (!type || typeof paymentProviderId !== 'string' || isUnpaid) return [];
   const [providerId, amount] =
     source.object === 'charge' ? [paymentProviderId, source.amount_captured] : [source.id, source.amount];
-  const movedAtMs = created * 1000;
-  return [
-    { type, amount: sign * amount, providerId, currency, movedAtMs, paymentProviderId, metadata: metadata ?? {} },
-  ];
+  const facts = { providerId, currency, paymentProviderId, metadata: metadata ?? {} };
+  return [{ type, amount: sign * amount, movedAtMs: transaction.created * 1000, ...facts }];
 }

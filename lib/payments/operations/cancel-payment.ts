@@ -6,17 +6,15 @@ import { type Outcome, type Plan, withoutWrites } from './plan.js';
 import { finishEnding, markEnding } from './record-payment.js';
 import type { Services } from './services.js';
 
+type CancelPlan = Plan<Outcome<Payment>>;
+
 /**
  * Makes sure that a payment can never take money, whatever is still on its way to the provider. `isInDoubt` says that
  * an earlier attempt's cancel may be on its way too.
  */
-export async function cancelPayment(
-  services: Services,
-  address: Address,
-  isInDoubt = false,
-): Promise<Plan<Outcome<Payment>>> {
-  let payment =
-    (await services.table.getPayment(address, services.deadline)) ?? (await adoptOldPayment(services, address));
+export async function cancelPayment(services: Services, address: Address, isInDoubt = false): Promise<CancelPlan> {
+  const stored = await services.table.getPayment(address, services.deadline);
+  let payment = stored ?? (await adoptOldPayment(services, address));
   if (!payment) return withoutWrites({ kind: 'notFound' });
   while (!isFinal(payment) && payment.ending !== 'canceled') {
     payment = await (payment.oldSend

@@ -1,7 +1,7 @@
 import { faultOfUnit } from '../domain/amounts.js';
 import { changeOf, newRefund } from '../domain/changes.js';
 import { withLabels, withoutLabels } from '../domain/labels.js';
-import { type Address, isLiveRefund, type Refund, type RefundSend, refundIdOf } from '../domain/model.js';
+import { type Address, isLiveRefund, type Refund, type RefundSend } from '../domain/model.js';
 import { invalid } from '../domain/provider-objects.js';
 import type { RefundRequest } from '../domain/requests.js';
 import type { Validated } from '../domain/validation.js';
@@ -18,7 +18,7 @@ import {
   refundIn,
   rereadRefunded,
 } from './record-refund.js';
-import { type Attempt, checkStillOwner, isOldKey, type Services, sendDeadlineOf } from './services.js';
+import { checkStillOwner, isOldKey, type KeyedCall, sendDeadlineOf } from './services.js';
 
 // A refund has no second phase. So it is recorded before it is sent, and is sent again only where that cannot make two.
 
@@ -27,36 +27,27 @@ const NOT_MADE = invalid('This refund was not made. To refund, send a new reques
 
 type RefundPlan = Plan<Outcome<Refund>>;
 
-/** One attempt at a refund. */
-interface Run {
-  readonly services: Services;
-  readonly attempt: Attempt;
-  readonly address: Address;
+interface Run extends KeyedCall {
   readonly request: RefundRequest;
   /** Whether an earlier attempt's send may have reached the provider. */
   readonly isInDoubt: boolean;
 }
 
-export async function createRefund(
-  services: Services,
-  attempt: Attempt,
-  { tenant, paymentId }: Address,
-  validated: Validated<RefundRequest>,
-): Promise<RefundPlan> {
-  const address = { tenant, paymentId, id: refundIdOf(attempt.operationId) };
-  const stored = await readRefunded(services, address);
+export async function createRefund(call: KeyedCall, validated: Validated<RefundRequest>): Promise<RefundPlan> {
+  const { attempt, address } = call;
+  const stored = await readRefunded(call, address);
   if (!stored) return withoutWrites({ kind: 'notFound' });
   const own = refundIn(stored, address);
   const isInDoubt = attempt.mayHaveRun && (own ? own.status === 'unresolved' : isOldKey(attempt));
   // Before we refuse an amount: a refund in its way may have failed without our knowing.
   const seemsTooMuch =
     !own && validated.kind === 'valid' && stored.refunds.length > 0 && !fits(stored, validated.request);
-  const known = isInDoubt || seemsTooMuch ? await recordRefundsOf(services, address) : stored;
+  const known = isInDoubt || seemsTooMuch ? await recordRefundsOf(call, address) : stored;
   if (validated.kind === 'invalid') {
     // A release with looser validation may have sent what this one refuses.
     return refundIn(known, address) ? respond(address, withoutWrites(known)) : rejected(validated.rejection);
   }
-  return resume({ services, attempt, address, request: validated.request, isInDoubt }, known);
+  return resume({ ...call, request: validated.request, isInDoubt }, known);
 }
 
 /** Takes the next step that the record calls for. */
@@ -81,10 +72,10 @@ const holdsReference = (refund: Refund, againstAmount: number): boolean =>
 
 /** Records the refund as `unresolved`, which takes its reference and its amount. */
 async function reserve(run: Run, known: Refunded): Promise<RefundPlan> {
-  const { services, attempt, address, request, isInDoubt } = run;
+  const { attempt, address, request, isInDoubt } = run;
   const { payment, refunds } = known;
-  const restart = async () => resume(run, await rereadRefunded(services, address));
-  if ((await refresh(services, payment)) !== payment) return restart();
+  const restart = async () => resume(run, await rereadRefunded(run, address));
+  if ((await refresh(run, payment)) !== payment) return restart();
   if (payment.status !== 'succeeded' || !payment.providerId) return rejected(NOT_PAID);
   const unitFault = faultOfUnit(request, payment.currency);
   if (unitFault) return rejected(invalid(unitFault));
@@ -109,22 +100,18 @@ async function reserve(run: Run, known: Refunded): Promise<RefundPlan> {
     },
   });
   await checkStillOwner(attempt);
-  const { result, writes } = planRefundChanges(services, known, [changeOf(refund, {})]);
-  if (await tryWrites(services, writes)) return resume(run, result);
-  await services.deadline.backOff(refunds.length);
+  const { result, writes } = planRefundChanges(run, known, [changeOf(refund, {})]);
+  if (await tryWrites(run, writes)) return resume(run, result);
+  await run.deadline.backOff(refunds.length);
   return restart();
 }
 
-const metadataOf = ({ services, address, request }: Run) =>
-  withLabels(request.metadata, services.deployment.id, address, request.reference);
+const metadataOf = ({ deployment, address, request }: Run) =>
+  withLabels(request.metadata, deployment.id, address, request.reference);
 
-async function send(
-  run: Run,
-  known: Refunded,
-  own: Refund,
-  { paymentProviderId, atMs, amount }: RefundSend,
-): Promise<RefundPlan> {
-  const { services, attempt, address, isInDoubt } = run;
+async function send(run: Run, known: Refunded, own: Refund, first: RefundSend): Promise<RefundPlan> {
+  const { paymentProviderId, atMs, amount } = first;
+  const { attempt, address, isInDoubt } = run;
   const { spentKeys = 0 } = own;
   const mayBeForgotten = spentKeys === 0 && isInDoubt && Date.now() >= atMs + RESEND_WINDOW_MS;
   if (mayBeForgotten) return resume(run, await spendKey(run, known, own));
@@ -132,15 +119,15 @@ async function send(
 
   const order = { paymentProviderId, amount, reason: own.reason ?? undefined, metadata: metadataOf(run) };
   const key = spentKeys === 0 ? own.id : `${own.id}-${spentKeys + 1}`;
-  const sent = await (await services.provider()).refund(order, key, sendDeadlineOf(services));
+  const sent = await (await run.provider()).refund(order, key, sendDeadlineOf(run));
   switch (sent.kind) {
     case 'done':
-      return respond(address, await planRefund(services, address, sent.object, known));
+      return respond(address, await planRefund(run, known, sent.object));
     case 'rejected': {
       const { rejection, covers } = sent;
       const coversAllSends = spentKeys === 0 && (covers === 'key' || (covers === 'call' && !isInDoubt));
-      if (!coversAllSends) return respond(address, withoutWrites(await recordRefundsOf(services, address)));
-      const plan = await planNotMade(services, address, rejection.providerCode ?? rejection.code, known);
+      if (!coversAllSends) return respond(address, withoutWrites(await recordRefundsOf(run, address)));
+      const plan = planNotMade(run, known, own, rejection.providerCode ?? rejection.code);
       return respond(address, plan, rejection);
     }
     case 'failed': {
@@ -155,11 +142,9 @@ async function send(
 }
 
 /** Notes that the refund's present key can guard no further send. */
-async function spendKey({ services, address }: Run, known: Refunded, own: Refund): Promise<Refunded> {
-  const { result, writes } = planRefundChanges(services, known, [
-    changeOf(own, { spentKeys: (own.spentKeys ?? 0) + 1 }),
-  ]);
-  return (await tryWrites(services, writes)) ? result : rereadRefunded(services, address);
+async function spendKey(run: Run, known: Refunded, own: Refund): Promise<Refunded> {
+  const { result, writes } = planRefundChanges(run, known, [changeOf(own, { spentKeys: (own.spentKeys ?? 0) + 1 })]);
+  return (await tryWrites(run, writes)) ? result : rereadRefunded(run, own);
 }
 
 /** Whether the provider would refuse a second one as more than is left, even if every other refund failed. */

@@ -8,11 +8,11 @@ import type { ProviderPayment } from '../domain/provider-objects.js';
 import { CLOCK_SKEW_MS, listAll, ProviderError, RESEND_WINDOW_MS } from '../providers/provider.js';
 import { recordKeyOf } from '../store/items.js';
 import { ifVersionIs } from '../store/payments-table.js';
-import { carryOut, tryWrites } from './plan.js';
+import { tryWrites } from './plan.js';
 import { recordObject } from './record.js';
-import { planChange, planPayment, save } from './record-payment.js';
+import { planChange, recordIntent, save } from './record-payment.js';
 import { recordRefundsOf } from './record-refund.js';
-import { type Attempt, fetchExisting, isOldKey, type Services } from './services.js';
+import { type Attempt, fetchExisting, isOldKey, type KeyedCall, type Services } from './services.js';
 
 // Releases 0.1 and 0.2 created and confirmed in one call, and stored no intent before it. What they left unfinished is
 // a key, a claim on a reference or a log of sends. Each becomes an `unresolved` payment with an `oldSend`, which gets
@@ -28,11 +28,7 @@ type OldKey = Omit<Attempt, 'checkpoint' | 'markNoEffect'>;
 /** What format 2 saved with a key or a claim. Without `credential`, the first attempt sent nothing. */
 type FirstSend = { readonly tenant: string; readonly draft?: PaymentDraft; readonly credential?: string };
 
-const sendAt = (fromMs: number, credential?: string): OldSend => ({
-  fromMs,
-  toMs: fromMs + LONGEST_SEND_MS,
-  credential,
-});
+const sendAt = (fromMs: number, credential?: string) => ({ fromMs, toMs: fromMs + LONGEST_SEND_MS, credential });
 
 function sendOfKey({ checkpoints, attempt, startedAtMs, mayHaveRun }: OldKey): OldSend | undefined {
   const first = checkpoints.send as FirstSend | undefined;
@@ -48,28 +44,19 @@ function sendOfLog({ uncertainSends }: Item): OldSend | undefined {
 }
 
 /** The record of an old key's payment. There is none unless the key or the caller names its tenant and its price. */
-export function adoptOldKey(services: Services, key: OldKey, knownTenant?: string, knownDraft?: PaymentDraft) {
+export async function adoptOldKey(services: Services, key: OldKey, knownTenant?: string, knownDraft?: PaymentDraft) {
   const first = key.checkpoints.send as FirstSend | undefined;
   const [id, tenant] = [paymentIdOf(key.operationId), knownTenant ?? first?.tenant];
-  const trace = {
-    draft: knownDraft ?? first?.draft,
-    oldSend: sendOfKey(key),
-    abandonedAtMs: Date.now() + ABANDONED_AFTER_MS,
-  };
-  return tenant ? adopt(services, { tenant, paymentId: id, id }, trace) : Promise.resolve(undefined);
+  if (!tenant) return undefined;
+  const [draft, abandonedAtMs] = [knownDraft ?? first?.draft, Date.now() + ABANDONED_AFTER_MS];
+  return adopt(services, { tenant, paymentId: id, id }, { draft, oldSend: sendOfKey(key), abandonedAtMs });
 }
 
 /** The record of a payment that has a log or this claim. There is none while its first attempt runs. */
-export async function adoptOldPayment(
-  services: Services,
-  address: Address,
-  claim?: Item,
-): Promise<Payment | undefined> {
+export async function adoptOldPayment(services: Services, address: Address, claim?: Item) {
   if (claim && Date.now() < claim.attemptEndsAtMs) return undefined;
-  return adopt(services, address, {
-    draft: claim?.draft,
-    oldSend: claim && sendAt(createdAtMsOf(address.id), claim.credential),
-  });
+  const oldSend = claim && sendAt(createdAtMsOf(address.id), claim.credential);
+  return adopt(services, address, { draft: claim?.draft, oldSend });
 }
 
 type Trace = Pick<Payment, 'oldSend' | 'abandonedAtMs'> & { readonly draft: PaymentDraft | undefined };
@@ -127,8 +114,8 @@ const withIntent = (services: Services, payment: Payment, intent: ProviderPaymen
   save(services, changeOf(payment, { providerId: intent?.providerId ?? null, oldSend: undefined }));
 
 /** For a request that today's validation refuses: the payment that an earlier release made of it, if it did. */
-export async function findOldPayment(services: Services, key: OldKey, address: Address): Promise<Payment | undefined> {
-  const oldSend = isOldKey(key) ? sendOfKey(key) : undefined;
+export async function findOldPayment({ attempt, address, ...services }: KeyedCall): Promise<Payment | undefined> {
+  const oldSend = isOldKey(attempt) ? sendOfKey(attempt) : undefined;
   // Today's attempts send nothing for such a key, so they do not extend the wait.
   const intent = oldSend && (await search(services, address, { ...oldSend, toMs: oldSend.fromMs + LONGEST_SEND_MS }));
   if (intent) await recordObject(services, intent);
@@ -161,12 +148,7 @@ async function isSameAccount(services: Services, { credential }: OldSend): Promi
 }
 
 /** Release 0.1 knew no references, and its webhook may have recorded a payment that release 0.2 sent with one. */
-export async function withOldReference(
-  services: Services,
-  current: Payment,
-  reference: string | null,
-): Promise<Payment> {
+export async function withOldReference(services: Services, current: Payment, reference: string | null) {
   if (current.reference || !reference || !current.providerId) return current;
-  const intent = await fetchExisting(services, 'payment', current.providerId);
-  return (await carryOut(services, await planPayment(services, current, intent, { current, isFresh: true }))).result;
+  return recordIntent(services, current, await fetchExisting(services, 'payment', current.providerId));
 }

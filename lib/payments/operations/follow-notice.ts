@@ -6,7 +6,7 @@ import { recordRefundsOf } from './record-refund.js';
 import type { Services } from './services.js';
 
 /** Does what a provider's event calls for. It reads nothing from the provider for an object that is final here. */
-export async function followNotice(services: Services, notice: Notice): Promise<Recorded | 'ignored'> {
+export async function followNotice(services: Services, notice: Notice): Promise<Recorded> {
   switch (notice.kind) {
     case 'snapshot':
       return recordObject(services, notice.object);
@@ -17,8 +17,6 @@ export async function followNotice(services: Services, notice: Notice): Promise<
       if (!payment) return 'foreign';
       return (await recordRefundsOf(services, payment)).payment.revision > payment.revision ? 'changed' : 'unchanged';
     }
-    case 'irrelevant':
-      return 'ignored';
   }
 }
 

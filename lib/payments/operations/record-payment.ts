@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { Write } from '../../shared/database.js';
 import { type Change, changeOf, isUpToDate, paymentChange, statusChange } from '../domain/changes.js';
 import { type Address, type Decline, isClosed, isEnding, isFinal, isLive, type Payment } from '../domain/model.js';
 import type { ProviderPayment } from '../domain/provider-objects.js';
@@ -6,38 +7,33 @@ import { ProviderError } from '../providers/provider.js';
 import { carryOut, type Plan, type Planned, tryWrites, withoutWrites } from './plan.js';
 import { fetchExisting, type Services } from './services.js';
 
-/** What the caller knows already, which saves reading it. A wrong guess only fails the writes. */
-interface Known {
-  readonly current: Payment;
-  /** Whether the intent was fetched after `current` was read. */
-  readonly isFresh?: boolean;
-}
-
 /** Whether the intent is waiting for a confirm: its first one, or another after a decline. */
 export const hasTakenNothing = ({ status, isUnconfirmed }: ProviderPayment): boolean =>
   status === 'failed' || Boolean(isUnconfirmed);
 
 const canTakeMoney = (intent: ProviderPayment): boolean => intent.status !== 'canceled' && !hasTakenNothing(intent);
 
-/** The one way in which an intent reaches its record: for requests, webhooks and the reconciler alike. */
+/**
+ * The one way in which an intent reaches its record: for requests, webhooks and the reconciler alike. It is `fresh` if
+ * it was fetched after `current` was read.
+ */
 export async function planPayment(
   services: Services,
-  address: Address,
+  current: Payment,
   seen: ProviderPayment,
-  known?: Known,
+  age?: 'fresh',
 ): Promise<Plan<Payment>> {
-  const current = known?.current ?? (await reread(services, address));
   // Only the stored intent changes the record. Where none is stored, a spare one cannot take money.
   if (current.providerId ? current.providerId !== seen.providerId : !canTakeMoney(seen)) {
     if (canTakeMoney(seen)) await reportDuplicate(services, current, seen.providerId);
     return withoutWrites(current);
   }
   // What we saw may be older than the record. A final state cannot be, nor can one fetched after reading the record.
-  const mayBeStale = !known?.isFresh && !isFinal(seen) && hasNews(current, seen);
+  const mayBeStale = age !== 'fresh' && !isFinal(seen) && hasNews(current, seen);
   const latest = mayBeStale ? await fetchExisting(services, 'payment', seen.providerId) : seen;
   if (!hasNews(current, latest)) return withoutWrites(current);
 
-  const again = () => planPayment(services, address, seen);
+  const again = async () => planPayment(services, await reread(services, current), seen);
   // A confirm that was in doubt may still arrive, so only a canceled intent may free the reference.
   if (latest.status === 'failed' && isLive(current) && !current.confirmable) {
     const marked = await markEnding(services, current, latest.decline);
@@ -59,9 +55,12 @@ function hasNews(current: Payment, seen: ProviderPayment): boolean {
 /** Reads the payment's intent, and records its state. */
 export async function refresh(services: Services, current: Payment): Promise<Payment> {
   if (current.status === 'succeeded' || !current.providerId) return current;
-  const seen = await fetchExisting(services, 'payment', current.providerId);
-  return (await carryOut(services, await planPayment(services, current, seen, { current, isFresh: true }))).result;
+  return recordIntent(services, current, await fetchExisting(services, 'payment', current.providerId));
 }
+
+/** Records an intent that was fetched after `current` was read. */
+export const recordIntent = async (services: Services, current: Payment, seen: ProviderPayment): Promise<Payment> =>
+  (await carryOut(services, await planPayment(services, current, seen, 'fresh'))).result;
 
 /**
  * The first half of giving up. The mark fails every write that was planned before it, so no request responds with a
@@ -93,9 +92,8 @@ async function cancelIntent(services: Services, paymentId: string, providerId: s
   const intent = await fetchExisting(services, 'payment', providerId);
   const isWithBank = result.kind === 'rejected' && intent.status === 'processing' && !intent.isUnconfirmed;
   if (isFinal(intent) || isWithBank) return intent;
-  throw result.kind === 'failed'
-    ? result.error
-    : new ProviderError('indeterminate', `${providerId} is not canceled yet.`);
+  if (result.kind === 'failed') throw result.error;
+  throw new ProviderError('indeterminate', `${providerId} is not canceled yet.`);
 }
 
 /** A change's writes. A payment takes its reference, and frees it, in the transaction that makes it live or ends it. */
@@ -103,10 +101,7 @@ export async function planChange(services: Services, change: Change<Payment>): P
   const { table, references } = services;
   const { record, previous } = change;
   const { tenant, paymentId, reference, providerId, status } = record;
-  const withWrites = (...more: Plan<Payment>['writes']) => ({
-    result: record,
-    writes: [...table.writesOf(change), ...more],
-  });
+  const withWrites = (...more: Write[]) => ({ result: record, writes: [...table.writesOf(change), ...more] });
   if (!reference || (previous?.reference && isLive(previous) === isLive(record))) return withWrites();
   if (status === 'unresolved') return withWrites(references.claim(record, reference));
 
@@ -140,5 +135,5 @@ async function reportDuplicate(services: Services, payment: Payment, duplicatePr
   const { tenant, reference } = payment;
   const id = (reference && (await services.references.holderOf(tenant, reference))) || payment.id;
   const first = await services.table.getPayment({ tenant, paymentId: id }, services.deadline);
-  services.onDuplicate({ id, providerId: first?.providerId ?? null, duplicateProviderId });
+  services.onDuplicate(first ?? { id, providerId: null }, duplicateProviderId);
 }

@@ -3,7 +3,7 @@ import { labelledAddress, labelledId, labelledReference, withoutLabels } from '.
 import { type Address, isFinal, outsideRefundId, type Payment, type Refund, refundedTotal } from '../domain/model.js';
 import type { ProviderRefund } from '../domain/provider-objects.js';
 import { listAll } from '../providers/provider.js';
-import { carryOut, type Plan } from './plan.js';
+import { carryOut, type Plan, withoutWrites } from './plan.js';
 import { refresh } from './record-payment.js';
 import { fetchExisting, type Services } from './services.js';
 
@@ -46,16 +46,10 @@ export function planRefundChanges({ table }: Services, before: Refunded, changes
   const others = before.refunds.filter(({ id }) => !changes.some(({ record }) => record.id === id));
   const totals = totalsOf([...others, ...changes.map(({ record }) => record)]);
   const { amountRefunded } = totals;
-  const ofPayment = changeOf(
-    before.payment,
-    totals,
-    amountRefunded === before.payment.amountRefunded ? undefined : 'payment.updated',
-  );
+  const event = amountRefunded === before.payment.amountRefunded ? undefined : 'payment.updated';
+  const ofPayment = changeOf(before.payment, totals, event);
   const { amountCaptured } = before.payment;
-  const ofRefunds = changes.map((change) => ({
-    ...change,
-    record: { ...change.record, amountCaptured, amountRefunded },
-  }));
+  const ofRefunds = changes.map((each) => ({ ...each, record: { ...each.record, amountCaptured, amountRefunded } }));
   const result: Refunded = {
     payment: ofPayment.record,
     refunds: [...others, ...ofRefunds.map(({ record }) => record)],
@@ -63,31 +57,22 @@ export function planRefundChanges({ table }: Services, before: Refunded, changes
   return { result, writes: [...ofRefunds, ofPayment].flatMap((change) => table.writesOf(change)) };
 }
 
-/** The one way in which a provider's refund reaches our table. `known` saves the read of the payment's refunds. */
-export async function planRefund(
-  services: Services,
-  address: Address,
-  seen: ProviderRefund,
-  known?: Refunded,
-): Promise<Plan<Refunded>> {
-  const before = known ?? (await rereadRefunded(services, address));
+/** The one way in which a provider's refund reaches our table. */
+export async function planRefund(services: Services, before: Refunded, seen: ProviderRefund): Promise<Plan<Refunded>> {
   const { payment, refunds } = before;
-  const again = () => planRefund(services, address, seen);
+  const again = async () => planRefund(services, await rereadRefunded(services, payment), seen);
   // Only a payment that succeeded has refunds, so any other status may be out of date.
   if ((await refresh(services, payment)) !== payment) return again();
-  if (isRelease(seen, payment)) return { result: before, writes: [], again };
+  if (isRelease(seen, payment)) return withoutWrites(before);
 
   const from = recordFor(services, before, seen);
   // What we saw may be older than the record. A final state cannot be, nor can one fetched after reading the record.
   const mayBeStale = from.providerId && !isFinal(seen) && !isUpToDate(from, seen);
   const latest = mayBeStale ? await fetchExisting(services, 'refund', seen.providerId) : seen;
-  if (isUpToDate(from, latest)) return { result: before, writes: [], again };
+  if (isUpToDate(from, latest)) return withoutWrites(before);
   const others = refunds.filter((refund) => refund !== from);
-  const failures = await unreportedFailures(
-    services,
-    others,
-    refundedTotal([latest, ...others]) - payment.amountCaptured,
-  );
+  const excess = refundedTotal([latest, ...others]) - payment.amountCaptured;
+  const failures = await unreportedFailures(services, others, excess);
   return { ...planRefundChanges(services, before, [refundChange(from, latest), ...failures]), again };
 }
 
@@ -106,9 +91,7 @@ function recordFor(services: Services, before: Refunded, seen: ProviderRefund): 
   if (named?.status === 'unresolved') return named;
 
   // Its request was settled without it, by another refund or by an operator. Money that moved is recorded all the same.
-  if (named && !isFinal(seen)) {
-    services.onDuplicate({ id: named.id, providerId: named.providerId, duplicateProviderId: seen.providerId });
-  }
+  if (named && !isFinal(seen)) services.onDuplicate(named, seen.providerId);
   const isAsLabelled = address && !named;
   const id = isAsLabelled ? address.id : outsideRefundId(seen.providerId, seen.createdAtMs);
   const reference = isAsLabelled ? labelledReference(seen) : null;
@@ -116,11 +99,7 @@ function recordFor(services: Services, before: Refunded, seen: ProviderRefund): 
 }
 
 /** The provider never refunds too much. So if the sum is too high, a refund has failed and we have not been told. */
-async function unreportedFailures(
-  services: Services,
-  suspects: readonly Refund[],
-  excess: number,
-): Promise<Change<Refund>[]> {
+async function unreportedFailures(services: Services, suspects: readonly Refund[], excess: number) {
   const failures: Change<Refund>[] = [];
   for (const suspect of suspects) {
     if (excess <= failures.reduce((sum, { record }) => sum + record.amount, 0)) break;
@@ -136,27 +115,18 @@ export async function recordRefundsOf(services: Services, address: Address): Pro
   let known = await rereadRefunded(services, address);
   const { providerId: paymentProviderId } = known.payment;
   if (!paymentProviderId) return known;
-  for await (const seen of listAll(
-    await services.provider(),
-    { kind: 'refund', paymentProviderId },
-    services.deadline,
-  )) {
-    known = (await carryOut(services, await planRefund(services, address, seen, known))).result;
+  const provider = await services.provider();
+  for await (const seen of listAll(provider, { kind: 'refund', paymentProviderId }, services.deadline)) {
+    known = (await carryOut(services, await planRefund(services, known, seen))).result;
   }
   return known;
 }
 
 /** Ends a refund that the provider has not made and will not make, which frees its reference and its amount. */
-export async function planNotMade(
-  services: Services,
-  address: Address,
-  failureReason: string,
-  known?: Refunded,
-): Promise<Plan<Refunded>> {
-  const before = known ?? (await rereadRefunded(services, address));
-  const again = () => planNotMade(services, address, failureReason);
+export function planNotMade(services: Services, before: Refunded, address: Address, reason: string): Plan<Refunded> {
+  const again = async () => planNotMade(services, await rereadRefunded(services, address), address, reason);
   const refund = refundIn(before, address);
-  if (refund?.status !== 'unresolved') return { result: before, writes: [], again };
-  const fields = { status: 'failed', failureReason, send: undefined, spentKeys: undefined } as const;
+  if (refund?.status !== 'unresolved') return withoutWrites(before);
+  const fields = { status: 'failed', failureReason: reason, send: undefined, spentKeys: undefined } as const;
   return { ...planRefundChanges(services, before, [changeOf<Refund>(refund, fields, 'refund.failed')]), again };
 }

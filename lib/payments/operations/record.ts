@@ -4,7 +4,7 @@ import { type Address, createdAtMsOf, type Metadata, type Payment } from '../dom
 import type { Kind, ProviderDispute, ProviderObject, ProviderPayment } from '../domain/provider-objects.js';
 import { carryOut, type Plan, withoutWrites } from './plan.js';
 import { planChange, planPayment, refresh, reread } from './record-payment.js';
-import { planRefund } from './record-refund.js';
+import { planRefund, rereadRefunded } from './record-refund.js';
 import { fetchExisting, type Services } from './services.js';
 
 export type Recorded = 'changed' | 'unchanged' | 'foreign';
@@ -30,25 +30,21 @@ async function paymentOf(services: Services, object: ProviderObject): Promise<Ad
   return labelled || (providerId ? services.table.findByProviderId(providerId, services.deadline) : undefined);
 }
 
-function planObject(services: Services, payment: Address, object: ProviderObject): Promise<Plan<unknown>> {
+async function planObject(services: Services, payment: Address, object: ProviderObject): Promise<Plan<unknown>> {
   switch (object.kind) {
     case 'payment':
       return planIntent(services, payment, object);
     case 'refund':
-      return planRefund(services, payment, object);
+      return planRefund(services, await rereadRefunded(services, payment), object);
     case 'dispute':
       return planDispute(services, payment, object);
   }
 }
 
 /** Our intent has no record if it is a spare one, if an earlier release made it, or if the table was restored. */
-async function planIntent(
-  services: Services,
-  address: Address,
-  seen: ProviderPayment,
-): Promise<Plan<Payment | undefined>> {
+async function planIntent(services: Services, address: Address, seen: ProviderPayment): Promise<Plan<unknown>> {
   const current = await services.table.getPayment(address, services.deadline);
-  if (current) return planPayment(services, address, seen, { current });
+  if (current) return planPayment(services, current, seen);
   if (seen.isUnconfirmed || seen.status === 'canceled') return withoutWrites(undefined);
   const { amount, currency, captureMethod, livemode } = seen;
   const blank = newPayment(address, { amount, currency, captureMethod, reference: null }, livemode);

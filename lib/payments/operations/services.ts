@@ -1,17 +1,10 @@
 import type { Deadline } from '../../shared/deadline.js';
-import type { Kind, ProviderObjects } from '../domain/provider-objects.js';
+import type { Address, MoneyRecord } from '../domain/model.js';
+import type { Kind } from '../domain/provider-objects.js';
 import { type Provider, unknownToAccount } from '../providers/provider.js';
 import type { Deployment } from '../store/deployment.js';
 import type { PaymentsTable } from '../store/payments-table.js';
 import type { References } from '../store/references.js';
-
-/** An object at the provider that moved money although its payment, its refund or its order was settled. */
-export interface Duplicate {
-  /** Our payment or refund, which was there first. */
-  readonly id: string;
-  readonly providerId: string | null;
-  readonly duplicateProviderId: string;
-}
 
 /** What one invocation of the payment code works with. */
 export interface Services {
@@ -21,7 +14,8 @@ export interface Services {
   readonly deadline: Deadline;
   /** The same provider, with the same secret, for the whole invocation. */
   provider(): Promise<Provider>;
-  onDuplicate(duplicate: Duplicate): void;
+  /** An object at the provider has moved money although `first`, our payment or refund, was settled. */
+  onDuplicate(first: Pick<MoneyRecord, 'id' | 'providerId'>, duplicateProviderId: string): void;
 }
 
 /** The part of the idempotency middleware's operation that the payment code uses. */
@@ -34,6 +28,12 @@ export interface Attempt {
   readonly checkpoints: Readonly<Record<string, unknown>>;
   checkpoint(name: string, value: unknown): Promise<void>;
   markNoEffect(): void;
+}
+
+/** One attempt at a keyed request. `address` is the payment's or the refund's that it makes or changes. */
+export interface KeyedCall extends Services {
+  readonly attempt: Attempt;
+  readonly address: Address;
 }
 
 /**
@@ -49,11 +49,7 @@ export const isOldKey = ({ format }: Pick<Attempt, 'format'>): boolean => format
 export const sendDeadlineOf = ({ deadline }: Services): Deadline => deadline.minus(400);
 
 /** An object that the provider must have, because we have seen it there. */
-export async function fetchExisting<Read extends Kind>(
-  services: Services,
-  kind: Read,
-  providerId: string,
-): Promise<ProviderObjects[Read]> {
+export async function fetchExisting<Read extends Kind>(services: Services, kind: Read, providerId: string) {
   const object = await (await services.provider()).get(kind, providerId, services.deadline);
   if (!object) throw unknownToAccount(providerId);
   return object;

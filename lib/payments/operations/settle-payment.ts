@@ -2,7 +2,7 @@ import { type Address, isEnding, isLive, type Payment } from '../domain/model.js
 import { isProviderError } from '../providers/provider.js';
 import { adoptOldPayment, findOldIntent, withOldReference } from './earlier-releases.js';
 import { carryOut, tryWrites } from './plan.js';
-import { finishEnding, hasTakenNothing, markEnding, planPayment } from './record-payment.js';
+import { finishEnding, hasTakenNothing, markEnding, recordIntent } from './record-payment.js';
 import { fetchExisting, type Services } from './services.js';
 
 /** Ends a payment that its caller has left, and never confirms it. Rejects while the provider cannot say. */
@@ -26,15 +26,11 @@ async function recordOrMark(services: Services, current: Payment): Promise<Payme
   if (hasTakenNothing(intent) || intent.status === 'requires_action') {
     return markEnding(services, current, intent.isUnconfirmed ? null : intent.decline);
   }
-  return (await carryOut(services, await planPayment(services, current, intent, { current, isFresh: true }))).result;
+  return recordIntent(services, current, intent);
 }
 
 /** The id of the other payment that holds the reference. One that was abandoned is settled first. */
-export async function liveHolderOf(
-  services: Services,
-  own: Address,
-  reference: string | null,
-): Promise<string | undefined> {
+export async function liveHolderOf(services: Services, own: Address, reference: string | null) {
   const { table, references, deadline } = services;
   const claim = reference ? await references.claimOf(own.tenant, reference) : undefined;
   if (!reference || !claim?.paymentId || claim.paymentId === own.id) return undefined;

@@ -1,3 +1,4 @@
+import { ALL_TIME } from '../../shared/date-range.js';
 import { changeOf } from '../domain/changes.js';
 import type { MoneyRecord } from '../domain/model.js';
 import { isProviderError } from '../providers/provider.js';
@@ -10,14 +11,11 @@ import { planNotMade, recordRefundsOf, refundIn } from './record-refund.js';
 import { fetchExisting, type Services } from './services.js';
 import { settleNow } from './settle-payment.js';
 
-// The largest time that the check index can hold.
-const END_OF_TIME_MS = 2 ** 48 - 1;
-
 /** The `unresolved` payments and refunds of all tenants. */
 export async function* listUnresolved({ table, deployment, deadline }: Services): AsyncGenerator<MoneyRecord> {
   const shards = await deployment.highestShards(deadline);
   for (let shard = 0; shard < shards; shard++) {
-    for await (const items of table.due(unsettledQueueOf(shard), END_OF_TIME_MS, deadline)) {
+    for await (const items of table.due(unsettledQueueOf(shard), ALL_TIME.toMs, deadline)) {
       yield* items.map(toRecord).filter(({ status }) => status === 'unresolved');
     }
   }
@@ -32,7 +30,7 @@ export async function decideNotMade(services: Services, record: MoneyRecord): Pr
     const known = await recordRefundsOf(services, record);
     // Another account's list would be empty too.
     if (record.send) await fetchExisting(services, 'payment', record.send.paymentProviderId);
-    const { result } = await carryOut(services, await planNotMade(services, record, 'not_made', known));
+    const { result } = await carryOut(services, planNotMade(services, known, record, 'not_made'));
     return refundIn(result, record) ?? record;
   }
   if (record.status !== 'unresolved' || !record.oldSend) return settleNow(services, record);

@@ -13,12 +13,4 @@ export type Notice =
       readonly isSuccess: boolean;
     }
   /** The payment has a refund that the event does not name. */
-  | { readonly kind: 'refunded'; readonly paymentProviderId: string }
-  | { readonly kind: 'irrelevant' };
-
-export interface ProviderEvent {
-  readonly id: string | undefined;
-  readonly type: string | undefined;
-  readonly livemode: boolean | undefined;
-  readonly notice: Notice;
-}
+  | { readonly kind: 'refunded'; readonly paymentProviderId: string };

@@ -1,7 +1,7 @@
 import type { Deadline } from '../../shared/deadline.js';
 import { digest } from '../../shared/digest.js';
 import type { Metadata } from '../domain/model.js';
-import type { Confirmation, PaymentOrder } from '../domain/order.js';
+import type { PaymentOrder } from '../domain/order.js';
 import type { Kind, ProviderObjects, ProviderPayment, ProviderRefund, Rejection } from '../domain/provider-objects.js';
 import type { MovementPage, MovementQuery } from '../movements/provider-movements.js';
 
@@ -58,21 +58,20 @@ export interface ProviderPage<Listed extends Kind> {
   readonly next: string | undefined;
 }
 
-/** These reject with a `ProviderError` when they get no usable response. */
-export interface ProviderReads {
+/**
+ * The reads reject with a `ProviderError` when they get no usable response. Each write runs at most once per `key`, for
+ * as long as the provider remembers that key.
+ */
+export interface Provider {
   /** Names the secret in use, without revealing it. */
   readonly credential: string;
   get<Read extends Kind>(kind: Read, id: string, deadline: Deadline): Promise<ProviderObjects[Read] | undefined>;
   /** Newest first, with no lag behind the writes. */
   list<Listed extends Kind>(query: ListQuery<Listed>, deadline: Deadline): Promise<ProviderPage<Listed>>;
   listMovements(query: MovementQuery, deadline: Deadline): Promise<MovementPage>;
-}
-
-/** Each write runs at most once per `key`, for as long as the provider remembers that key. */
-export interface Provider extends ProviderReads {
   /** Makes an intent that has no payment method. */
   create(order: PaymentOrder, key: string, deadline: Deadline): IntentResult;
-  confirm(providerId: string, confirmation: Confirmation, key: string, deadline: Deadline): IntentResult;
+  confirm(providerId: string, order: PaymentOrder, key: string, deadline: Deadline): IntentResult;
   capture(providerId: string, order: CaptureOrder, key: string, deadline: Deadline): IntentResult;
   cancel(providerId: string, key: string, deadline: Deadline): IntentResult;
   refund(order: RefundOrder, key: string, deadline: Deadline): Promise<SendResult<ProviderRefund>>;
@@ -125,11 +124,7 @@ export async function patiently<Result>(deadline: Deadline, work: () => Promise<
 }
 
 /** Every object of a list. Each page is fetched when the loop reaches it. */
-export async function* listAll<Listed extends Kind>(
-  provider: ProviderReads,
-  query: ListQuery<Listed>,
-  deadline: Deadline,
-): AsyncGenerator<ProviderObjects[Listed]> {
+export async function* listAll<Listed extends Kind>(provider: Provider, query: ListQuery<Listed>, deadline: Deadline) {
   let { after } = query;
   do {
     const page = await provider.list({ ...query, after }, deadline);

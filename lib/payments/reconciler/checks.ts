@@ -6,7 +6,7 @@ import { isUnsettled, type MoneyRecord, type Payment, type Refund } from '../dom
 import { carryOut, tryWrites } from '../operations/plan.js';
 import { recordObject, syncFromProvider } from '../operations/record.js';
 import { refresh, reread } from '../operations/record-payment.js';
-import { planRefund, recordRefundsOf, refundIn } from '../operations/record-refund.js';
+import { planRefund, recordRefundsOf, refundIn, rereadRefunded } from '../operations/record-refund.js';
 import { fetchExisting, type Services } from '../operations/services.js';
 import { settleIfAbandoned } from '../operations/settle-payment.js';
 import { isProviderError } from '../providers/provider.js';
@@ -57,7 +57,7 @@ async function checkPayment(services: Services, payment: Payment): Promise<Payme
 async function checkRefund(services: Services, refund: Refund): Promise<Refund> {
   const seen = refund.providerId && (await fetchExisting(services, 'refund', refund.providerId));
   const known = seen
-    ? (await carryOut(services, await planRefund(services, refund, seen))).result
+    ? (await carryOut(services, await planRefund(services, await rereadRefunded(services, refund), seen))).result
     : await recordRefundsOf(services, refund);
   return refundIn(known, refund) ?? refund;
 }

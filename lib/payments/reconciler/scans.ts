@@ -1,9 +1,11 @@
+import { DescribeTableCommand } from '@aws-sdk/client-dynamodb';
 import type { DateRange } from '../../shared/date-range.js';
+import type { Deadline } from '../../shared/deadline.js';
 import { forEachAtMost } from '../../shared/for-each-at-most.js';
 import type { Kind, ProviderObject } from '../domain/provider-objects.js';
 import { hasOwnLabel, recordObject } from '../operations/record.js';
 import { CLOCK_SKEW_MS, patiently } from '../providers/provider.js';
-import { type Cursor, getCursor, progressOf, putCursor, tableCreatedAtMs } from '../store/cursors.js';
+import type { PaymentsTable } from '../store/payments-table.js';
 import type { Run } from './run.js';
 
 const DAY_MS = 86400_000;
@@ -12,6 +14,21 @@ const OVERLAP_MS = CLOCK_SKEW_MS + 60_000;
 /** The secret before a new one may have been another account's, by mistake, for at most this long. */
 const NEW_SECRET_LOOKS_BACK_MS = 30 * DAY_MS;
 const OBJECTS_AT_ONCE = 8;
+
+/** How far a scan has come. */
+interface Cursor {
+  /** It has read everything that was made before this. */
+  readonly doneUntilMs: number;
+  /** It is reading on to `toMs`. Lists run newest first, and it goes on below the object `after`. */
+  readonly page?: { readonly toMs: number; readonly after: string };
+}
+
+/** How far the scan's slowest and its furthest cursor have come, if it has ever run. */
+export async function progressOf(table: PaymentsTable, scan: string, deadline: Deadline) {
+  const items = await table.getPartition(`reconciler#${table.mode}`, `cursor#${scan}#`, deadline);
+  const times: number[] = items.map(({ cursor }) => cursor.doneUntilMs);
+  return times.length > 0 ? { slowestMs: Math.min(...times), furthestMs: Math.max(...times) } : undefined;
+}
 
 /** Anyone can make a refund or a dispute, so only a scan finds them all. Payments have records, and are read by id. */
 export async function scanAll(run: Run, kind: 'refund' | 'dispute'): Promise<void> {
@@ -22,6 +39,12 @@ export async function scanAll(run: Run, kind: 'refund' | 'dispute'): Promise<voi
     ? Math.max(progress.slowestMs, progress.furthestMs - NEW_SECRET_LOOKS_BACK_MS)
     : await tableCreatedAtMs(table, deadline);
   await scan(run, name, kind, { fromMs, toMs: Number.POSITIVE_INFINITY });
+}
+
+/** No request can have reached the provider before this. */
+export async function tableCreatedAtMs(table: PaymentsTable, deadline: Deadline): Promise<number> {
+  const describe = () => table.database.client.send(new DescribeTableCommand({ TableName: table.tableName }));
+  return (await deadline.bound(describe)).Table?.CreationDateTime?.getTime() ?? Date.now();
 }
 
 /** Earlier releases charged before they recorded. This reads a day around where their scan of payments stopped. */
@@ -39,7 +62,9 @@ async function scan(run: Run, name: string, kind: Kind, range: DateRange): Promi
   const { table, deadline } = run.services;
   const provider = await run.services.provider();
   const targetMs = Math.min(run.startedAtMs, range.toMs);
-  let cursor: Cursor = (await getCursor(table, name, provider.credential, deadline)) ?? { doneUntilMs: range.fromMs };
+  // Each secret has its own cursor, because it may be another account's. Earlier releases also had one for each shard.
+  const key = { pk: `reconciler#${table.mode}`, sk: `cursor#${name}#1#0#${provider.credential}` };
+  let cursor: Cursor = (await table.getItem(key, deadline))?.cursor ?? { doneUntilMs: range.fromMs };
   try {
     while (cursor.doneUntilMs < targetMs) {
       const { doneUntilMs, page: { toMs, after } = { toMs: targetMs } } = cursor;
@@ -47,7 +72,8 @@ async function scan(run: Run, name: string, kind: Kind, range: DateRange): Promi
       const { objects, next } = await patiently(deadline, () => provider.list(query, deadline));
       await recordPage(run, objects);
       cursor = next ? { doneUntilMs, page: { toMs, after: next } } : { doneUntilMs: toMs };
-      await putCursor(table, name, provider.credential, cursor, deadline);
+      // Any cursor ever saved is true, so two runs at once can only repeat work.
+      await table.database.write([table.put({ ...key, cursor })], deadline);
     }
   } finally {
     run.noteLag(Math.min(Date.now(), range.toMs) - cursor.doneUntilMs);

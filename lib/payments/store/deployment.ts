@@ -67,12 +67,8 @@ export class Deployment {
   }
 
   private toWrite(shards: number, copy: number): Write {
-    return this.table.put({
-      pk: this.partition,
-      sk: `note#${this.id}#${shards}##${copy}`,
-      deploymentId: this.id,
-      shards,
-    });
+    const sk = `note#${this.id}#${shards}##${copy}`;
+    return this.table.put({ pk: this.partition, sk, deploymentId: this.id, shards });
   }
 
   private get partition(): string {

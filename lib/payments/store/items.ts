@@ -36,13 +36,6 @@ export const pointerKeyOf = (payment: Address, field: PointerField, value: strin
 export const listPartitionOf = (tenant: string, kind: MoneyRecord['kind'], shard: number): string =>
   kind === 'payment' ? `${tenant}#${shard}` : `${tenant}#refunds#${shard}`;
 
-/** Throws for an item of a later release. Guessing at one, say after a rollback, could lose what it holds. */
-function checkFormat({ format, pk, sk }: Item): void {
-  if (!(format >= 1 && format <= RECORD_FORMAT)) {
-    throw new Error(`The item ${pk} ${sk} has format ${format}, and this release reads up to format ${RECORD_FORMAT}.`);
-  }
-}
-
 // A write unit covers 1 KB, so members that have these values are left out.
 const USUAL = { revision: 0, providerId: null, reference: null } as const;
 const USUAL_OF_PAYMENT = {
@@ -94,8 +87,11 @@ export const toRefund = ({ reference = null, refundReference = null, metadata = 
 
 /** The item without its keys and the attributes that only indexes and events use. */
 export function membersOf<Members>(item: Item): Members {
-  checkFormat(item);
   const { pk, sk, format, mode, listShard, checkShard, checkAt, ...rest } = item;
+  // Guessing at an item of a later release, say after a rollback, could lose what it holds.
+  if (!(format >= 1 && format <= RECORD_FORMAT)) {
+    throw new Error(`The item ${pk} ${sk} has format ${format}, and this release reads up to format ${RECORD_FORMAT}.`);
+  }
   const { event, eventReference, eventRefundReference, eventDispute, ...members } = rest;
   return members as Members;
 }

@@ -1,6 +1,4 @@
-import type { Item } from '../../shared/database.js';
-import { ALL_TIME, type DateRange, isInRange } from '../../shared/date-range.js';
-import type { Deadline } from '../../shared/deadline.js';
+import { type DateRange, isInRange } from '../../shared/date-range.js';
 import { hexTime } from '../../shared/ids.js';
 import { type Address, createdAtMsOf, type MoneyRecord, type Payment, type Refund } from '../domain/model.js';
 import type { Services } from '../operations/services.js';
@@ -14,10 +12,8 @@ import {
   toRefund,
 } from './items.js';
 import { migratedShards } from './migration.js';
-import type { PaymentsTable } from './payments-table.js';
-import { LIST_INDEX } from './tables.js';
+import { type Keys, LIST_INDEX, queryOf, TABLE_KEYS } from './tables.js';
 
-const TABLE_KEYS = { partitionKey: 'pk', sortKey: 'sk' };
 const ID_PREFIX = { payment: 'pay_', refund: 're_' } as const;
 // Until the migration has seen every record, any number of shards that format 1 allowed may be in use.
 const MOST_SHARDS_OF_FORMAT_1 = 200;
@@ -32,85 +28,60 @@ export interface Page<Entry> {
   readonly nextAfter: string | undefined;
 }
 
-export interface PageRequest {
+/** A payment must have every value of the filter that is given. */
+export interface PageRequest extends Readonly<Partial<Record<PointerField | 'providerId', string>>> {
+  readonly tenant: string;
   readonly limit: number;
   /** The id of the last entry seen. */
   readonly cursor: string | undefined;
   readonly created: DateRange;
 }
 
-/** A payment must have every value that is given. */
-export type PaymentFilter = Readonly<Partial<Record<PointerField | 'providerId', string>>>;
-
 /** `notReady` means that the list would leave out records that the migration or a new index has not reached. */
 export type Listing<Entry> = Page<Entry> | 'notReady';
 
-export async function listPayments(
-  services: Services,
-  tenant: string,
-  filter: PaymentFilter,
-  request: PageRequest,
-): Promise<Listing<Payment>> {
-  const { providerId, reference, customer } = filter;
-  if (providerId) return withProviderId(services, tenant, providerId, filter, request);
-  if (reference) return pointedAt(services, tenant, 'reference', filter, request);
+export async function listPayments(services: Services, request: PageRequest): Promise<Listing<Payment>> {
+  const { providerId, reference, customer } = request;
+  if (providerId) return withProviderId(services, providerId, request);
+  if (reference) return pointedAt(services, 'reference', request);
 
   const shards = await migratedShards(services);
-  if (!customer) {
-    const items = await listShards(services, tenant, 'payment', shards ?? MOST_SHARDS_OF_FORMAT_1, request);
-    return toPage(items.map(toPayment), request);
-  }
-  return shards ? pointedAt(services, tenant, 'customer', filter, request) : 'notReady';
+  if (customer) return shards ? pointedAt(services, 'customer', request) : 'notReady';
+  const items = await listShards(services, 'payment', shards ?? MOST_SHARDS_OF_FORMAT_1, request);
+  return toPage(items.map(toPayment), request);
 }
 
-export async function listRefunds(services: Services, tenant: string, request: PageRequest): Promise<Listing<Refund>> {
+export async function listRefunds(services: Services, request: PageRequest): Promise<Listing<Refund>> {
   const shards = await migratedShards(services);
-  if (!shards) return 'notReady';
-  return toPage((await listShards(services, tenant, 'refund', shards, request)).map(toRefund), request);
+  return shards ? toPage((await listShards(services, 'refund', shards, request)).map(toRefund), request) : 'notReady';
 }
 
 /** Nothing if there is no such payment. */
-export async function listRefundsOfPayment(
-  { table, deadline }: Services,
-  payment: Address,
-  request: Omit<PageRequest, 'created'>,
-): Promise<Page<Refund> | undefined> {
-  const before = firstIdAfter('refund', { ...request, created: ALL_TIME });
+export async function listRefundsOfPayment(services: Services, payment: Address, request: PageRequest) {
+  const before = firstIdAfter('refund', request);
   // Read backwards, the payment comes after its oldest refund.
-  const items = await newestFirst(table, TABLE_KEYS, recordKeyOf(payment).pk, before, request.limit + 1, deadline);
+  const items = await newestFirst(services, TABLE_KEYS, recordKeyOf(payment).pk, before, request.limit + 1);
   if (items.length === 0) return undefined;
   return toPage(items.filter(({ kind }) => kind === 'refund').map(toRefund), request);
 }
 
 /** Enough items for a page, and one more if there is another page. */
-async function listShards(
-  { table, deployment, deadline }: Services,
-  tenant: string,
-  kind: MoneyRecord['kind'],
-  shardsOfFormat1: number,
-  request: PageRequest,
-): Promise<Item[]> {
-  const shards = Math.max(shardsOfFormat1, await deployment.highestShards(deadline));
+async function listShards(services: Services, kind: MoneyRecord['kind'], oldShards: number, request: PageRequest) {
+  const shards = Math.max(oldShards, await services.deployment.highestShards(services.deadline));
   const before = firstIdAfter(kind, request);
   const pages = Array.from({ length: shards }, (_, shard) =>
-    newestFirst(table, LIST_INDEX, listPartitionOf(tenant, kind, shard), before, request.limit + 1, deadline),
+    newestFirst(services, LIST_INDEX, listPartitionOf(request.tenant, kind, shard), before, request.limit + 1),
   );
   // A record that is written under a new number of shards moves, and the index can show it twice for a moment.
   const itemsById = new Map((await Promise.all(pages)).flat().map((item) => [item.id, item]));
   return [...itemsById.values()].filter(({ id }) => isWanted(id, request)).sort((a, b) => (a.id < b.id ? 1 : -1));
 }
 
-async function withProviderId(
-  { table, deadline }: Services,
-  tenant: string,
-  providerId: string,
-  filter: PaymentFilter,
-  request: PageRequest,
-): Promise<Listing<Payment>> {
+async function withProviderId({ table, deadline }: Services, providerId: string, request: PageRequest) {
   try {
     const address = await table.findByProviderId(providerId, deadline);
-    const record = address?.tenant === tenant && isWanted(address.id, request) && (await table.get(address, deadline));
-    return toPage([record || undefined].filter(matching(filter)), request);
+    const isListed = address?.tenant === request.tenant && isWanted(address.id, request);
+    return toPage([isListed ? await table.get(address, deadline) : undefined].filter(matching(request)), request);
   } catch (error) {
     // DynamoDB builds a new index after the deploy has ended, and has no error code for reading it too early.
     if (/backfilling global secondary index|not have the specified index/.test(String(error))) return 'notReady';
@@ -118,21 +89,14 @@ async function withProviderId(
   }
 }
 
-async function pointedAt(
-  services: Services,
-  tenant: string,
-  field: PointerField,
-  filter: PaymentFilter,
-  request: PageRequest,
-): Promise<Page<Payment>> {
+async function pointedAt(services: Services, field: PointerField, request: PageRequest): Promise<Page<Payment>> {
   const { table, deadline } = services;
-  const { reference, customer } = filter;
+  const { tenant, reference, customer } = request;
   const count = reference && customer ? MOST_CANDIDATES : request.limit;
   // The payment that holds a reference gets its pointer only when it lets go, so the holder is read first.
   const holderId = reference && (await services.references.holderOf(tenant, reference));
-  const partition = pointerPartitionOf(tenant, field, filter[field] ?? '');
-  const before = firstIdAfter('payment', request);
-  const pointers = await newestFirst(table, TABLE_KEYS, partition, before, count + 1, deadline);
+  const partition = pointerPartitionOf(tenant, field, request[field] ?? '');
+  const pointers = await newestFirst(services, TABLE_KEYS, partition, firstIdAfter('payment', request), count + 1);
   const ids = [...new Set<string>([holderId ?? '', ...pointers.map(({ sk }) => sk)])]
     .filter((id) => id.startsWith('pay_') && isWanted(id, request))
     .sort()
@@ -141,18 +105,18 @@ async function pointedAt(
 
   const peeked = new Map<string, MoneyRecord>();
   for (let start = 0; customer && start < addresses.length; start += MOST_KEYS_PER_CALL) {
-    const records = await table.peek(addresses.slice(start, start + MOST_KEYS_PER_CALL), deadline);
-    for (const record of records) peeked.set(record.id, record);
+    const keys = addresses.slice(start, start + MOST_KEYS_PER_CALL).map(recordKeyOf);
+    for (const item of await table.database.peek(table.tableName, keys, deadline)) peeked.set(item.id, toPayment(item));
   }
-  const candidates = addresses.filter(({ id }) => !peeked.has(id) || matching(filter)(peeked.get(id)));
+  const candidates = addresses.filter(({ id }) => !peeked.has(id) || matching(request)(peeked.get(id)));
   const { entries, nextAfter = ids[count] && ids[count - 1] } = toPage(candidates, request);
   // An order's payments are read as they are this moment.
   const records = entries.map((address) => (!reference && peeked.get(address.id)) || table.get(address, deadline));
-  return { entries: (await Promise.all(records)).filter(matching(filter)), nextAfter };
+  return { entries: (await Promise.all(records)).filter(matching(request)), nextAfter };
 }
 
 const matching =
-  (filter: PaymentFilter) =>
+  (filter: PageRequest) =>
   (record: MoneyRecord | undefined): record is Payment =>
     record?.kind === 'payment' && POINTER_FIELDS.every((field) => !filter[field] || filter[field] === record[field]);
 
@@ -165,24 +129,9 @@ function firstIdAfter(kind: MoneyRecord['kind'], { cursor, created }: PageReques
 const isWanted = (id: string, { cursor, created }: PageRequest): boolean =>
   isInRange(createdAtMsOf(id), created) && (!cursor || id < cursor);
 
-function newestFirst(
-  { database, tableName }: PaymentsTable,
-  index: { name?: string; partitionKey: string; sortKey: string },
-  partition: string,
-  before: string,
-  count: number,
-  deadline: Deadline,
-): Promise<Item[]> {
-  const input = {
-    TableName: tableName,
-    IndexName: index.name,
-    KeyConditionExpression: `${index.partitionKey} = :partition AND ${index.sortKey} < :before`,
-    ExpressionAttributeValues: { ':partition': partition, ':before': before },
-    ScanIndexForward: false,
-    ConsistentRead: index.name === undefined,
-    Limit: count,
-  };
-  return database.queryAll(input, deadline);
+function newestFirst({ table, deadline }: Services, keys: Keys, partition: string, before: string, count: number) {
+  const input = queryOf(table.tableName, keys, partition, `${keys.sortKey} < :before`, { ':before': before });
+  return table.database.queryAll({ ...input, ScanIndexForward: false, Limit: count }, deadline);
 }
 
 const toPage = <Entry extends { id: string }>(entries: Entry[], { limit }: { limit: number }): Page<Entry> => ({

@@ -3,15 +3,7 @@ import type { Deadline } from '../../shared/deadline.js';
 import { hexTime } from '../../shared/ids.js';
 import type { Change } from '../domain/changes.js';
 import { escapedForEvent } from '../domain/events.js';
-import {
-  type Address,
-  isUnsettled,
-  type Mode,
-  type MoneyRecord,
-  type Payment,
-  paymentAddress,
-  type Refund,
-} from '../domain/model.js';
+import { type Address, isUnsettled, type Mode, type MoneyRecord, type Payment } from '../domain/model.js';
 import { movementsOf } from '../movements/journal.js';
 import {
   addressOfKey,
@@ -25,14 +17,9 @@ import {
   toRecord,
   toRefund,
 } from './items.js';
-import { CHECK_INDEX, LIST_INDEX, PROVIDER_INDEX } from './tables.js';
+import { CHECK_INDEX, LIST_INDEX, PROVIDER_INDEX, queryOf, TABLE_KEYS } from './tables.js';
 
 const DUE_ITEMS_PER_PAGE = 100;
-
-export interface PaymentWithRefunds {
-  readonly payment: Payment | undefined;
-  readonly refunds: readonly Refund[];
-}
 
 export interface Condition {
   readonly ConditionExpression?: string;
@@ -72,38 +59,25 @@ export class PaymentsTable {
     return item && toRecord(item);
   }
 
-  async getPayment(address: Omit<Address, 'id'>, deadline: Deadline): Promise<Payment | undefined> {
-    const item = await this.getItem(recordKeyOf(paymentAddress(address)), deadline);
+  async getPayment({ tenant, paymentId }: Omit<Address, 'id'>, deadline: Deadline): Promise<Payment | undefined> {
+    const item = await this.getItem(recordKeyOf({ tenant, paymentId, id: paymentId }), deadline);
     return item && toPayment(item);
   }
 
-  async getRefund(address: Address, deadline: Deadline): Promise<Refund | undefined> {
-    const item = await this.getItem(recordKeyOf(address), deadline);
-    return item && toRefund(item);
-  }
-
-  /** Some or all of the records at these addresses, perhaps as they were a moment ago. */
-  async peek(addresses: readonly Address[], deadline: Deadline): Promise<MoneyRecord[]> {
-    const keys = new Map(addresses.map(recordKeyOf).map((key) => [key.pk + key.sk, key]));
-    return (await this.database.peek(this.tableName, [...keys.values()], deadline)).map(toRecord);
-  }
-
-  async getWithRefunds(address: Omit<Address, 'id'>, deadline: Deadline): Promise<PaymentWithRefunds> {
-    const items = await this.getPartition(recordKeyOf(paymentAddress(address)).pk, '', deadline);
+  async getWithRefunds(address: Address, deadline: Deadline) {
+    const items = await this.getPartition(recordKeyOf(address).pk, '', deadline);
     return {
-      payment: items.filter(({ kind }) => kind === 'payment').map(toPayment)[0],
+      payment: items
+        .filter(({ kind }) => kind === 'payment')
+        .map(toPayment)
+        .at(0),
       refunds: items.filter(({ kind }) => kind === 'refund').map(toRefund),
     };
   }
 
   /** Where the record of a provider's object is, in any tenant. The index can trail a write by a moment. */
   async findByProviderId(providerId: string, deadline: Deadline): Promise<Address | undefined> {
-    const input = {
-      TableName: this.tableName,
-      IndexName: PROVIDER_INDEX.name,
-      KeyConditionExpression: `${PROVIDER_INDEX.partitionKey} = :id`,
-      ExpressionAttributeValues: { ':id': providerId },
-    };
+    const input = queryOf(this.tableName, PROVIDER_INDEX, providerId);
     // Format 1 put the provider's id on the reconciler's parked items too.
     const key = (await this.database.queryAll(input, deadline)).find(({ pk }) => !pk.startsWith('reconciler#'));
     return key && addressOfKey(key);
@@ -148,21 +122,10 @@ export class PaymentsTable {
   }
 
   /** Pages of what was due in a queue by `nowMs`, longest overdue first. */
-  async *due(queue: number | string, nowMs: number, deadline: Deadline): AsyncGenerator<Item[]> {
-    let startKey: Item | undefined;
-    do {
-      const input = {
-        TableName: this.tableName,
-        IndexName: CHECK_INDEX.name,
-        KeyConditionExpression: `${CHECK_INDEX.partitionKey} = :queue AND ${CHECK_INDEX.sortKey} < :now`,
-        ExpressionAttributeValues: { ':queue': `${this.mode}#${queue}`, ':now': hexTime(nowMs) },
-        Limit: DUE_ITEMS_PER_PAGE,
-        ExclusiveStartKey: startKey,
-      };
-      const page = await this.database.query(input, deadline);
-      yield page.items;
-      startKey = page.lastKey;
-    } while (startKey);
+  due(queue: number | string, nowMs: number, deadline: Deadline): AsyncGenerator<Item[]> {
+    const [partition, values] = [`${this.mode}#${queue}`, { ':now': hexTime(nowMs) }];
+    const input = queryOf(this.tableName, CHECK_INDEX, partition, `${CHECK_INDEX.sortKey} < :now`, values);
+    return this.database.pages({ ...input, Limit: DUE_ITEMS_PER_PAGE }, deadline);
   }
 
   shardOf(id: string): number {
@@ -175,12 +138,9 @@ export class PaymentsTable {
 
   /** The partition's items whose sort keys start with `prefix`, as they are now. */
   getPartition(pk: string, prefix: string, deadline: Deadline): Promise<Item[]> {
-    const input = {
-      TableName: this.tableName,
-      KeyConditionExpression: prefix ? 'pk = :pk AND begins_with(sk, :prefix)' : 'pk = :pk',
-      ExpressionAttributeValues: { ':pk': pk, ...(prefix && { ':prefix': prefix }) },
-      ConsistentRead: true,
-    };
+    const input = prefix
+      ? queryOf(this.tableName, TABLE_KEYS, pk, 'begins_with(sk, :prefix)', { ':prefix': prefix })
+      : queryOf(this.tableName, TABLE_KEYS, pk);
     return this.database.queryAll(input, deadline);
   }
 

@@ -7,15 +7,13 @@ import { reached } from './sandbox-methods.js';
 
 const FAILED_ACTION = { code: 'payment_intent_authentication_failure', message: 'The shopper did not authenticate.' };
 
-export interface SandboxEvent {
+interface SandboxEvent {
   readonly needs: string;
   /** Gives what it has changed, or nothing if the payment is in no state for it. */
-  run(
-    ledger: SandboxLedger,
-    providerId: string,
-    deadline: Deadline,
-  ): Promise<SandboxPayment | ProviderDispute | undefined>;
+  run(ledger: SandboxLedger, id: string, deadline: Deadline): Promise<SandboxPayment | ProviderDispute | undefined>;
 }
+
+export type PaymentChange = (payment: SandboxPayment) => SandboxPayment | undefined;
 
 export const canceled = (payment: SandboxPayment): SandboxPayment => ({
   ...payment,
@@ -52,10 +50,7 @@ const closeDispute = (status: 'won' | 'lost'): SandboxEvent => ({
   },
 });
 
-const changePayment = (
-  needs: string,
-  change: (payment: SandboxPayment) => SandboxPayment | undefined,
-): SandboxEvent => ({
+const changePayment = (needs: string, change: PaymentChange): SandboxEvent => ({
   needs,
   run: (ledger, providerId, deadline) => ledger.update('payment', providerId, change, deadline),
 });
@@ -68,15 +63,12 @@ const finishAuthentication = (result: 'succeeded' | 'failed') =>
     return { ...payment, status: reached(result, payment), decline, nextAction: null, movedAtMs: Date.now() };
   });
 
+const expire: PaymentChange = (payment) => (payment.status === 'authorized' ? canceled(payment) : undefined);
+
 export const SANDBOX_EVENTS: ReadonlyMap<string, SandboxEvent> = new Map([
   ['pass-authentication', finishAuthentication('succeeded')],
   ['fail-authentication', finishAuthentication('failed')],
-  [
-    'expire-authorization',
-    changePayment('a payment that is authorized', (payment) =>
-      payment.status === 'authorized' ? canceled(payment) : undefined,
-    ),
-  ],
+  ['expire-authorization', changePayment('a payment that is authorized', expire)],
   ['open-dispute', { needs: 'a payment that has succeeded', run: openDispute }],
   ['win-dispute', closeDispute('won')],
   ['lose-dispute', closeDispute('lost')],

@@ -2,7 +2,7 @@ import type { Database, Item } from '../../../shared/database.js';
 import type { Deadline } from '../../../shared/deadline.js';
 import { hexTime } from '../../../shared/ids.js';
 import type { Kind, ProviderObjects, ProviderPayment } from '../../domain/provider-objects.js';
-import { CREATED_INDEX } from '../../store/tables.js';
+import { CREATED_INDEX, queryOf, TABLE_KEYS } from '../../store/tables.js';
 import type { ListQuery, ProviderPage } from '../provider.js';
 import { reached, SANDBOX_SETTLES_AFTER_MS } from './sandbox-methods.js';
 
@@ -39,16 +39,10 @@ export class SandboxLedger {
       const entries = await this.entriesOf(paymentProviderId, deadline);
       return { objects: entries.filter(isOfKind(kind)).reverse(), next: undefined };
     }
-    const input = {
-      TableName: this.tableName,
-      IndexName: CREATED_INDEX.name,
-      KeyConditionExpression: 'kind = :kind AND created BETWEEN :from AND :to',
-      ExpressionAttributeValues: { ':kind': kind, ':from': hexTime(fromMs), ':to': hexTime(toMs) },
-      ScanIndexForward: false,
-      Limit: PAGE_SIZE,
-      ExclusiveStartKey: after ? JSON.parse(after) : undefined,
-    };
-    const { items, lastKey } = await this.database.query(input, deadline);
+    const values = { ':from': hexTime(fromMs), ':to': hexTime(toMs) };
+    const input = queryOf(this.tableName, CREATED_INDEX, kind, 'created BETWEEN :from AND :to', values);
+    const paging = { ScanIndexForward: false, Limit: PAGE_SIZE, ExclusiveStartKey: after && JSON.parse(after) };
+    const { items, lastKey } = await this.database.query({ ...input, ...paging }, deadline);
     return { objects: items.map(toEntry).filter(isOfKind(kind)), next: lastKey && JSON.stringify(lastKey) };
   }
 
@@ -94,13 +88,7 @@ export class SandboxLedger {
   }
 
   private itemsOf(pk: string, deadline: Deadline): Promise<Item[]> {
-    const input = {
-      TableName: this.tableName,
-      KeyConditionExpression: 'pk = :pk',
-      ExpressionAttributeValues: { ':pk': pk },
-      ConsistentRead: true,
-    };
-    return this.database.queryAll(input, deadline);
+    return this.database.queryAll(queryOf(this.tableName, TABLE_KEYS, pk), deadline);
   }
 }
 

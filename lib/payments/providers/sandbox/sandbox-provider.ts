@@ -1,26 +1,24 @@
 import type { Database } from '../../../shared/database.js';
 import type { Deadline } from '../../../shared/deadline.js';
 import { type NextAction, refundedTotal } from '../../domain/model.js';
-import { type Confirmation, draftOf, type PaymentOrder } from '../../domain/order.js';
+import { draftOf, type PaymentOrder } from '../../domain/order.js';
 import {
   type Kind,
-  type ProviderObjects,
   type ProviderPayment,
   type ProviderRefund,
   type Rejection,
   rejectionOfDecline,
 } from '../../domain/provider-objects.js';
-import { type MovementPage, type MovementQuery, movementsOfObjects } from '../../movements/provider-movements.js';
+import { type MovementQuery, movementsOfObjects } from '../../movements/provider-movements.js';
 import {
   type CaptureOrder,
   type ListQuery,
   type Provider,
   ProviderError,
-  type ProviderPage,
   type RefundOrder,
   type SendResult,
 } from '../provider.js';
-import { canceled, openDispute } from './sandbox-events.js';
+import { canceled, openDispute, type PaymentChange } from './sandbox-events.js';
 import { isOfKind, paymentProviderIdOf, SandboxLedger, type SandboxPayment } from './sandbox-ledger.js';
 import {
   faultOfPrice,
@@ -57,7 +55,7 @@ export class SandboxProvider implements Provider {
     this.ledger = new SandboxLedger(database, tableName);
   }
 
-  create(order: PaymentOrder, key: string, deadline: Deadline): Promise<SendResult<ProviderPayment>> {
+  create(order: PaymentOrder, key: string, deadline: Deadline) {
     return sending(async () => {
       const priceFault = faultOfPrice(order);
       if (priceFault) return rejected(priceFault);
@@ -75,12 +73,12 @@ export class SandboxProvider implements Provider {
     });
   }
 
-  confirm(providerId: string, confirmation: Confirmation, _key: string, deadline: Deadline) {
+  confirm(providerId: string, order: PaymentOrder, _key: string, deadline: Deadline) {
     return sending(async () => {
-      const { returnUrl, offSession } = confirmation;
-      const paymentMethod = confirmation.paymentMethod ?? methodOfToken(confirmation.confirmationToken) ?? '';
+      const { returnUrl, offSession } = order;
+      const paymentMethod = order.paymentMethod ?? methodOfToken(order.confirmationToken) ?? '';
       const known = SANDBOX_METHODS.get(paymentMethod);
-      const field = confirmation.paymentMethod ? 'paymentMethod' : 'confirmationToken';
+      const field = order.paymentMethod ? 'paymentMethod' : 'confirmationToken';
       if (!known) return rejected(`${field}: the sandbox has no such id. Try pm_card_visa, or ctoken_pm_card_visa.`);
       if (known.needsReturnUrl && !returnUrl) return rejected('returnUrl: is required for this payment method.');
 
@@ -101,13 +99,13 @@ export class SandboxProvider implements Provider {
     });
   }
 
-  async createAndConfirm(order: PaymentOrder, key: string, deadline: Deadline): Promise<SendResult<ProviderPayment>> {
+  async createAndConfirm(order: PaymentOrder, key: string, deadline: Deadline) {
     const created = await this.create(order, key, deadline);
     const isNew = created.kind === 'done' && created.object.isUnconfirmed;
     return isNew ? this.confirm(created.object.providerId, order, key, deadline) : created;
   }
 
-  refund(order: RefundOrder, key: string, deadline: Deadline): Promise<SendResult<ProviderRefund>> {
+  refund(order: RefundOrder, key: string, deadline: Deadline) {
     const { paymentProviderId } = order;
     const providerId = `${paymentProviderId}.${key}`;
     return sending<ProviderRefund>(async () => {
@@ -148,30 +146,26 @@ export class SandboxProvider implements Provider {
     );
   }
 
-  cancel(providerId: string, _key: string, deadline: Deadline): Promise<SendResult<ProviderPayment>> {
+  cancel(providerId: string, _key: string, deadline: Deadline) {
     return this.changeStatus(providerId, deadline, (payment) =>
       CANCELABLE.has(payment.status) ? canceled(payment) : undefined,
     );
   }
 
-  async get<Read extends Kind>(kind: Read, id: string, deadline: Deadline): Promise<ProviderObjects[Read] | undefined> {
+  async get<Read extends Kind>(kind: Read, id: string, deadline: Deadline) {
     const { objects } = await this.list({ kind, paymentProviderId: paymentProviderIdOf(id) }, deadline);
     return objects.find(({ providerId }) => providerId === id);
   }
 
-  list<Listed extends Kind>(query: ListQuery<Listed>, deadline: Deadline): Promise<ProviderPage<Listed>> {
+  list<Listed extends Kind>(query: ListQuery<Listed>, deadline: Deadline) {
     return this.ledger.list(query, deadline).catch((error) => Promise.reject(unavailable(error)));
   }
 
-  listMovements(query: MovementQuery, deadline: Deadline): Promise<MovementPage> {
+  listMovements(query: MovementQuery, deadline: Deadline) {
     return movementsOfObjects(this, query, deadline);
   }
 
-  private changeStatus(
-    id: string,
-    deadline: Deadline,
-    change: (payment: SandboxPayment) => SandboxPayment | undefined,
-  ) {
+  private changeStatus(id: string, deadline: Deadline, change: PaymentChange) {
     return sending(async () => {
       const changed = await this.ledger.update('payment', id, change, deadline);
       return changed ? done(changed) : rejected("This payment's status does not allow that now.");
@@ -188,14 +182,8 @@ export class SandboxProvider implements Provider {
 
 const done = (object: ProviderPayment): SendResult<ProviderPayment> => ({ kind: 'done', object });
 
-const rejected = (
-  detail: string,
-  code: Rejection['code'] = 'invalid_request',
-): SendResult<never> & { kind: 'rejected' } => ({
-  kind: 'rejected',
-  rejection: { code, detail },
-  covers: 'call',
-});
+const rejected = (detail: string, code: Rejection['code'] = 'invalid_request') =>
+  ({ kind: 'rejected', rejection: { code, detail }, covers: 'call' }) as const;
 
 const unavailable = (error: unknown) => new ProviderError('unavailable', `Sandbox: ${error}`);
 

@@ -19,8 +19,6 @@ export interface StripeFailure extends PaymentFailure {
 
 export const toFailure = (error: unknown): StripeFailure => (error instanceof Object ? error : {});
 
-export const isConnectionFailure = ({ type }: StripeFailure): boolean => type === 'StripeConnectionError';
-
 // The connection was never made, so no byte of the request left.
 const NOT_SENT_CODES = new Set(['ENOTSENT', 'ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN']);
 export const wasNotSent = ({ detail }: StripeFailure): boolean => NOT_SENT_CODES.has(detail?.cause?.code ?? '');
@@ -74,11 +72,8 @@ function toRejection(failure: StripeFailure): Rejection {
 }
 
 export function toProviderError(failure: StripeFailure): ProviderError {
-  const { statusCode } = failure;
-  return new ProviderError(
-    statusCode === 401 || statusCode === 403 ? 'credentials' : 'unavailable',
-    summaryOf(failure),
-  );
+  const isRefused = failure.statusCode === 401 || failure.statusCode === 403;
+  return new ProviderError(isRefused ? 'credentials' : 'unavailable', summaryOf(failure));
 }
 
 const summaryOf = ({ name, type = name, statusCode, code, requestId, detail }: StripeFailure): string =>

@@ -1,6 +1,6 @@
 import Stripe from 'stripe';
 import type { Kind, ProviderObject } from '../../domain/provider-objects.js';
-import type { Notice, ProviderEvent } from '../notice.js';
+import type { Notice } from '../notice.js';
 import { fromDispute, fromIntent, fromRefund, idOf } from './stripe-objects.js';
 
 type EventObject = Stripe.PaymentIntent | Stripe.Refund | Stripe.Dispute | Stripe.Charge;
@@ -23,7 +23,7 @@ const KIND_OF_TYPE: readonly (readonly [RegExp, Kind])[] = [
 ];
 
 /** The event, if `signature` is Stripe's for these very bytes, by one of the secrets, and is under five minutes old. */
-export function readEvent(body: Buffer, signature: string, secrets: readonly string[]): ProviderEvent | undefined {
+export function readEvent(body: Buffer, signature: string, secrets: readonly string[]) {
   if (!secrets.some((secret) => isSigned(body, signature, secret))) return undefined;
   const event: AnyEvent = JSON.parse(body.toString());
   return { id: event.id, type: event.type, livemode: event.livemode, notice: noticeOf(event) };
@@ -39,16 +39,16 @@ function isSigned(body: Buffer, signature: string, secret: string): boolean {
   }
 }
 
-function noticeOf({ type = '', created, data, related_object: related, reason }: AnyEvent): Notice {
+function noticeOf({ type = '', created, data, related_object: related, reason }: AnyEvent): Notice | undefined {
   const name = type.replace(/^v1\./, '');
   const object = data?.object;
   if (name === 'charge.refunded' && object && 'payment_intent' in object) {
     const paymentProviderId = idOf(object.payment_intent);
-    return paymentProviderId ? { kind: 'refunded', paymentProviderId } : { kind: 'irrelevant' };
+    return paymentProviderId ? { kind: 'refunded', paymentProviderId } : undefined;
   }
   const objectKind = KIND_OF_TYPE.find(([pattern]) => pattern.test(name))?.[1];
   const providerId = object?.id ?? related?.id;
-  if (!objectKind || !providerId) return { kind: 'irrelevant' };
+  if (!objectKind || !providerId) return undefined;
   const snapshot = object?.status ? snapshotOf(object) : undefined;
   const isSuccess = name === 'payment_intent.succeeded';
   const requestKey = reason?.request?.idempotency_key ?? undefined;

@@ -1,6 +1,6 @@
 import type Stripe from 'stripe';
 import type { Decline, NextAction } from '../../domain/model.js';
-import type { Confirmation, PaymentOrder } from '../../domain/order.js';
+import type { PaymentOrder } from '../../domain/order.js';
 import type { ProviderDispute, ProviderPayment, ProviderRefund } from '../../domain/provider-objects.js';
 import { movedTimesOf } from '../../movements/stripe-movements.js';
 
@@ -23,15 +23,16 @@ export interface PaymentFailure {
   readonly payment_method?: { readonly id: string };
 }
 
-export const toConfirmParams = (confirmation: Confirmation) => ({
-  payment_method: confirmation.paymentMethod,
-  confirmation_token: confirmation.confirmationToken,
-  off_session: confirmation.offSession || undefined,
-  return_url: confirmation.returnUrl,
+/** Without these, an intent cannot charge. */
+export const toConfirmParams = (order: Partial<PaymentOrder>) => ({
+  payment_method: order.paymentMethod,
+  confirmation_token: order.confirmationToken,
+  off_session: order.offSession || undefined,
+  return_url: order.returnUrl,
 });
 
 /** With `confirmation`, this is the very body that earlier releases sent, so its resend is still a replay. */
-export function toCreateParams(order: PaymentOrder, confirmation?: Confirmation): Stripe.PaymentIntentCreateParams {
+export function toCreateParams(order: PaymentOrder, confirmation?: PaymentOrder): Stripe.PaymentIntentCreateParams {
   const confirm = toConfirmParams(confirmation ?? {});
   return {
     amount: order.amount,

@@ -1,39 +1,30 @@
 import type { Agent } from 'node:http';
 import Stripe from 'stripe';
 import type { Deadline } from '../../../shared/deadline.js';
-import type { Confirmation, PaymentOrder } from '../../domain/order.js';
-import type { Kind, ProviderObjects, ProviderRefund } from '../../domain/provider-objects.js';
-import type { MovementPage, MovementQuery } from '../../movements/provider-movements.js';
+import type { PaymentOrder } from '../../domain/order.js';
+import type { Kind } from '../../domain/provider-objects.js';
+import type { MovementQuery } from '../../movements/provider-movements.js';
 import { listBalance } from '../../movements/stripe-movements.js';
 import {
   type CaptureOrder,
   credentialOf,
   type ListQuery,
   type Provider,
-  type ProviderPage,
   type RefundOrder,
   type SendResult,
   unknownToAccount,
 } from '../provider.js';
-import {
-  isConnectionFailure,
-  type StripeFailure,
-  toFailedSend,
-  toFailure,
-  toProviderError,
-  wasNotSent,
-} from './stripe-errors.js';
+import { type StripeFailure, toFailedSend, toFailure, toProviderError, wasNotSent } from './stripe-errors.js';
 import { fromIntent, fromRefund, toConfirmParams, toCreateParams } from './stripe-objects.js';
 import { type Readers, readersOf } from './stripe-readers.js';
 
 type HttpClient = ReturnType<typeof Stripe.createNodeHttpClient>;
 
-export interface StripeSettings {
+interface StripeSettings {
   readonly secretKey: string;
   /** Another Stripe-compatible origin. */
   readonly apiUrl?: string;
   readonly httpAgent?: Agent;
-  readonly httpClient?: HttpClient;
 }
 
 export class StripeProvider implements Provider {
@@ -41,12 +32,12 @@ export class StripeProvider implements Provider {
   private readonly v1: Stripe['v1'];
   private readonly readers: Readers;
 
-  constructor({ secretKey, apiUrl, httpAgent, httpClient = Stripe.createNodeHttpClient(httpAgent) }: StripeSettings) {
+  constructor({ secretKey, apiUrl, httpAgent }: StripeSettings) {
     const url = apiUrl ? new URL(apiUrl) : undefined;
     const isPlain = url?.protocol === 'http:';
     const stripe = new Stripe(secretKey, {
       ...(url && { host: url.hostname, port: url.port || (isPlain ? 80 : 443), protocol: isPlain ? 'http' : 'https' }),
-      httpClient: withoutHiddenResends(httpClient),
+      httpClient: withoutHiddenResends(Stripe.createNodeHttpClient(httpAgent)),
       maxNetworkRetries: 0,
       telemetry: false,
     });
@@ -59,10 +50,8 @@ export class StripeProvider implements Provider {
     return writeIntent(deadline, () => this.v1.paymentIntents.create(toCreateParams(order), { idempotencyKey }));
   }
 
-  confirm(id: string, confirmation: Confirmation, idempotencyKey: string, deadline: Deadline) {
-    return writeIntent(deadline, () =>
-      this.v1.paymentIntents.confirm(id, toConfirmParams(confirmation), { idempotencyKey }),
-    );
+  confirm(id: string, order: PaymentOrder, idempotencyKey: string, deadline: Deadline) {
+    return writeIntent(deadline, () => this.v1.paymentIntents.confirm(id, toConfirmParams(order), { idempotencyKey }));
   }
 
   capture(id: string, { amount, metadata }: CaptureOrder, idempotencyKey: string, deadline: Deadline) {
@@ -78,7 +67,7 @@ export class StripeProvider implements Provider {
     return writeIntent(deadline, () => this.v1.paymentIntents.create(toCreateParams(order, order), { idempotencyKey }));
   }
 
-  async refund(order: RefundOrder, idempotencyKey: string, deadline: Deadline): Promise<SendResult<ProviderRefund>> {
+  async refund(order: RefundOrder, idempotencyKey: string, deadline: Deadline) {
     const { paymentProviderId, amount, reason, metadata } = order;
     const params = { payment_intent: paymentProviderId, amount, reason, metadata };
     const create = async () => fromRefund(await this.v1.refunds.create(params, { idempotencyKey }));
@@ -94,13 +83,13 @@ export class StripeProvider implements Provider {
     });
   }
 
-  get<Read extends Kind>(kind: Read, id: string, deadline: Deadline): Promise<ProviderObjects[Read] | undefined> {
+  get<Read extends Kind>(kind: Read, id: string, deadline: Deadline) {
     return call(deadline, () => this.readers[kind].get(id)).catch((error) =>
       toFailure(error).statusCode === 404 ? undefined : throwAsProviderError(error),
     );
   }
 
-  list<Listed extends Kind>(query: ListQuery<Listed>, deadline: Deadline): Promise<ProviderPage<Listed>> {
+  list<Listed extends Kind>(query: ListQuery<Listed>, deadline: Deadline) {
     const { kind, paymentProviderId } = query;
     return call(deadline, () => this.readers[kind].list(query)).catch((error) => {
       if (paymentProviderId && toFailure(error).code === 'resource_missing') throw unknownToAccount(paymentProviderId);
@@ -108,7 +97,7 @@ export class StripeProvider implements Provider {
     });
   }
 
-  listMovements(query: MovementQuery, deadline: Deadline): Promise<MovementPage> {
+  listMovements(query: MovementQuery, deadline: Deadline) {
     return call(deadline, () => listBalance(this.v1, query)).catch(throwAsProviderError);
   }
 }
@@ -149,16 +138,12 @@ async function write<Made>(
 }
 
 /** Sends once more after a broken connection, because a kept-alive socket often dies while Lambda is frozen. */
-async function call<Reply>(
-  deadline: Deadline,
-  request: () => Promise<Reply>,
-  onResend?: (failure: StripeFailure) => void,
-): Promise<Reply> {
+async function call<Reply>(deadline: Deadline, request: () => Promise<Reply>, onResend?: (why: StripeFailure) => void) {
   try {
     return await deadline.bound(request);
   } catch (error) {
     const failure = toFailure(error);
-    if (!isConnectionFailure(failure)) throw error;
+    if (failure.type !== 'StripeConnectionError') throw error;
     onResend?.(failure);
     return deadline.bound(request);
   }

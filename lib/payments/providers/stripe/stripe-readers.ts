@@ -43,10 +43,6 @@ type Expand = { expand?: string[] };
 const withLedger = <Reply>(path: string, read: (expand: Expand) => Promise<Reply>): Promise<Reply> =>
   read({ expand: [path] }).catch((error) => (error.statusCode === 403 ? read({}) : Promise.reject(error)));
 
-const toPage = <Listed extends { id: string }, Ours>(
-  page: Stripe.ApiList<Listed>,
-  convert: (object: Listed) => Ours,
-) => ({
-  objects: page.data.map(convert),
-  next: page.has_more ? page.data.at(-1)?.id : undefined,
-});
+function toPage<Theirs extends { id: string }, Ours>(page: Stripe.ApiList<Theirs>, convert: (object: Theirs) => Ours) {
+  return { objects: page.data.map(convert), next: page.has_more ? page.data.at(-1)?.id : undefined };
+}
