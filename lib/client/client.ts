@@ -1,5 +1,6 @@
 import type {
   KeyStatusJson,
+  MovementJson,
   NewCaptureJson,
   NewPaymentJson,
   NewRefundJson,
@@ -100,6 +101,11 @@ export class PaymentsClient {
   /** The refunds of all payments, newest first. */
   listAllRefunds(...options: Last<RefundFilter & CallOptions>): AsyncGenerator<RefundJson> {
     return this.#list('/refunds', checkOptions(options, REFUND_LIST_OPTIONS));
+  }
+
+  /** Each time that money moved, in no order. The dates choose by `at`. */
+  listMovements(...options: Last<RefundFilter & CallOptions>): AsyncGenerator<MovementJson> {
+    return this.#list('/movements', checkOptions(options, REFUND_LIST_OPTIONS));
   }
 
   /** What became of a key. Runs nothing. A 404 means unused or expired, so it does not prove that nothing was paid. */

@@ -1,6 +1,7 @@
 export type {
   Dispute,
   KeyStatusJson as KeyStatus,
+  MovementJson as Movement,
   NewCaptureJson as NewCapture,
   NewPaymentJson as NewPayment,
   NewRefundJson as NewRefund,

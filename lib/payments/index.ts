@@ -10,6 +10,7 @@ export * from './domain/requests.js';
 export { quoted, refused, type Validated, validate } from './domain/validation.js';
 export * from './movements/books.js';
 export { storedMovementsOf } from './movements/journal.js';
+export * from './movements/list-movements.js';
 export * from './movements/movement.js';
 export type { ProviderMovement } from './movements/provider-movements.js';
 export { cancelPayment } from './operations/cancel-payment.js';

@@ -60,6 +60,7 @@ test("every bundle does its work under AWS's runtime client, over TLS to the rea
   const refund = await call('createRefund', { id, body: { amount: 500 } });
   expect(await call('listRefunds', { id })).toMatchObject({ data: [refund] });
   expect(await call('listAllRefunds')).toMatchObject({ data: [refund] });
+  expect(await call('listMovements')).toMatchObject({ data: [{ amount: ORDER.amount }, { amount: -500 }] });
   expect(await call('capturePayment', await authorize())).toMatchObject({ status: 'succeeded' });
   expect(await call('cancelPayment', await authorize())).toMatchObject({ status: 'canceled' });
   expect(await call('redactPayment', { id })).toMatchObject({ id });

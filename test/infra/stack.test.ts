@@ -121,11 +121,12 @@ test('every route but the webhook is guarded, and under JWT refunds and redactio
     'POST /payments/{id}/redact': 'JWT payments/redact',
     'POST /payments/{id}/refunds': 'JWT payments/refund',
     'GET /refunds': 'JWT payments/read',
+    'GET /movements': 'JWT payments/read',
     'GET /payments/{id}/refunds': 'JWT payments/read',
     'GET /idempotency-key': 'JWT payments/read',
     'POST /webhooks/stripe': 'NONE',
   });
-  expect(Object.values(guards(stripe)).sort()).toEqual([...Array(10).fill('AWS_IAM'), 'NONE']);
+  expect(Object.values(guards(stripe)).sort()).toEqual([...Array(11).fill('AWS_IAM'), 'NONE']);
   expect(propertiesOf(stripe, 'AWS::ApiGatewayV2::Stage')).toMatchObject([
     { DefaultRouteSettings: { ThrottlingRateLimit: 1000 }, AccessLogSettings: {} },
   ]);
@@ -152,7 +153,7 @@ test('the check of calls against policies can fail', () => {
   const calls = [
     call('getPayment', 'GetItem'),
     call('listRefunds', 'PutItem'),
-    call('listPayments', 'Query', { IndexName: 'check' }),
+    call('getPayment', 'Query', { IndexName: 'check' }),
   ];
   expect(deniedCalls(stripe, calls)).toHaveLength(2);
 });

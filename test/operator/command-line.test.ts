@@ -40,7 +40,6 @@ test('the command line starts without any SDK, and no part of it needs a develop
 test.each([
   [['pay', '--amount', '5', '--amount=500'], '--amount was given twice'],
   [['export', 'orders'], 'movements, payments, refunds'],
-  [['export', 'movements', '--url', 'http://127.0.0.1'], 'Pass --stack'],
   [['export', 'payments', '--from', ''], 'must not be empty'],
   [['export', 'payments', '--stack', 'a', '--token', 'b'], "cannot be used with option '--stack"],
   [['export', 'payments', '--output', '.'], 'is a folder'],

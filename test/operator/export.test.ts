@@ -99,6 +99,17 @@ describe('export', () => {
     expect(await rowsOf('--url', service.api.url)).toMatchObject([{ ...own, reference: '' }]);
   });
 
+  test("of movements through the API gives the operator's rows for the caller's tenant alone", async () => {
+    const { id } = await pay({ reference: 'order 8' }, 'books');
+    await pay({ reference: 'order 8' }, 'other books');
+    const rowsOf = async (...options) =>
+      JSON.parse((await run('export', 'movements', '--format', 'json', ...options)).stdout);
+    const { tenant, ...row } = (await rowsOf()).find(({ paymentId }) => paymentId === id);
+    expect(row).toMatchObject({ type: 'capture', reference: 'order 8' });
+    expect(await rowsOf('--url', service.api.url, '--token', 'books')).toEqual([row]);
+    expect(await rowsOf('--url', service.api.url, '--token', 'books', '--to', row.at)).toEqual([]);
+  });
+
   test('of nothing is a valid file, and one that fails leaves no file', async () => {
     expect(JSON.parse((await run('export', 'refunds', '--format', 'json', '--to', '2020-01')).stdout)).toEqual([]);
     const folder = mkdtempSync(join(tmpdir(), 'export-'));

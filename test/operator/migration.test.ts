@@ -1,6 +1,13 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { createRuntime, servicesFor } from '../../lib/api/index.js';
-import { carryOut, listPayments, listRefunds, migrate, redactPayment } from '../../lib/payments/index.js';
+import {
+  carryOut,
+  listMovements,
+  listPayments,
+  listRefunds,
+  migrate,
+  redactPayment,
+} from '../../lib/payments/index.js';
 import { ALL_TIME } from '../../lib/shared/date-range.js';
 import { useService } from '../support/service.js';
 import { PAYMENTS, putAll, restoreShop, shop } from './format-1-shop.js';
@@ -71,6 +78,7 @@ test('after a crash it goes on from its last page', async () => {
   service.storeFaults.inject('down', { on: 'Scan', skip: 2 });
   await expect(migrate(newProcess())).rejects.toThrow();
   expect((await lists())[2]).toBe('notReady');
+  expect(await listMovements(newProcess(), { ...PAGE, tenant })).toBe('notReady');
 
   service.storeFaults.heal();
   const scansBefore = scans();

@@ -1,6 +1,7 @@
-import { DeleteCommand } from '@aws-sdk/lib-dynamodb';
+import { BatchWriteCommand, DeleteCommand } from '@aws-sdk/lib-dynamodb';
 import { describe, expect, test } from 'vitest';
 import { CLOSES_AFTER_MS } from '../../lib/payments/index.js';
+import { hexTime } from '../../lib/shared/ids.js';
 import { ORDER } from '../support/runner.js';
 import { TABLE_NAMES } from '../support/service.js';
 import { stripeError } from '../support/stripe-model.js';
@@ -13,6 +14,23 @@ const brief = (rows) => rows.map(({ type, amount }) => `${type} ${amount}`);
 describe('export movements', () => {
   const shop = useShop();
   const pay = async (fields) => (await shop.api.pay(undefined, { ...ORDER, ...fields })).json;
+  async function pagesOf(month, limit) {
+    const pages = [];
+    for (let cursor = ''; cursor !== null; cursor = pages.at(-1).nextCursor) {
+      const path = `/movements?createdFrom=${month}&createdTo=${month}&limit=${limit}&cursor=${cursor}`;
+      pages.push((await shop.api.send('GET', path)).json);
+    }
+    return pages;
+  }
+  async function expectSameInApi(month) {
+    const byId = (rows) => rows.sort((a, b) => (a.id < b.id ? -1 : 1));
+    const exported = byId((await shop.movementsOf(month)).map(({ tenant, ...row }) => row));
+    for (const limit of [1, 3, 100]) {
+      const pages = await pagesOf(month, limit);
+      expect(Math.max(...pages.map(({ data }) => data.length))).toBeLessThanOrEqual(limit);
+      expect(byId(pages.flatMap(({ data }) => data))).toEqual(exported);
+    }
+  }
 
   test('a capture, and a lost dispute, are in the month in which the money moved', async () => {
     shop.goTo('2027-01-30T12:00Z');
@@ -38,6 +56,8 @@ describe('export movements', () => {
     for (const amount of [100, 200, 300]) payments.push(await pay({ ...NEEDS_3DS, amount }));
     const intents = payments.map(({ providerId }) => shop.ledger.finishAction(providerId));
     shop.goTo('2027-05-01T06:00Z');
+    // The API's list closes nothing, so April still takes the first payment.
+    expect(await pagesOf('2027-04', 10)).toEqual([{ data: [], nextCursor: null }]);
     await shop.api.notify(intents[0]);
     // This one is planned before the export, and written after it.
     const write = shop.storeFaults.inject('hold', { on: 'TransactWriteItems' });
@@ -60,6 +80,7 @@ describe('export movements', () => {
     ]);
     expect(await shop.movementsOf('2027-04', '2027-05')).toHaveLength(3);
     for (const month of ['2027-04', '2027-05']) {
+      await expectSameInApi(month);
       const { code, differences } = await shop.verify(month);
       expect([code, differences.map(({ kind }) => kind)]).toEqual([0, ['otherPeriod', 'otherPeriod']]);
     }
@@ -99,6 +120,29 @@ describe('export movements', () => {
     expect(rows).toHaveLength(16);
     const calls = shop.storeFaults.calls.slice(callsBefore);
     expect(calls.filter(({ operation, body }) => operation === 'Scan' || body.includes('Filter'))).toEqual([]);
+    await expectSameInApi('2027-10');
+  });
+
+  test("the API pages through one moment's movements, and reads a bounded part of other tenants' for a page", async () => {
+    shop.goTo('2027-12-01T12:00Z');
+    await pay();
+    const { tenant: own, ...capture } = (await shop.movementsOf('2027-12'))[0];
+    const rows = Array.from({ length: 1105 }, (_, index) => {
+      const [tenant, movedAtMs] = [index < 1100 ? 'other' : own, Date.parse('2028-01') + Math.min(index, 1100)];
+      const { at, movedAt, ...facts } = { ...capture, id: `mov_${String(9999 - index).padStart(22, '0')}` };
+      const movement = { ...facts, tenant, movedAtMs, recordedAtMs: movedAtMs };
+      const keys = { pk: `movements#${tenant}#${index}`, sk: 'a', checkShard: 'test#moved#0' };
+      return { PutRequest: { Item: { ...keys, checkAt: hexTime(movedAtMs), format: 3, movement } } };
+    });
+    for (let start = 0; start < rows.length; start += 25) {
+      const RequestItems = { [TABLE_NAMES.paymentsTable]: rows.slice(start, start + 25) };
+      await shop.database.documents.send(new BatchWriteCommand({ RequestItems }));
+    }
+    const pages = await pagesOf('2028-01', 2);
+    expect(pages.map(({ data }) => data.length)).toEqual([0, 2, 2, 1]);
+    expect(new Set(pages.flatMap(({ data }) => data.map(({ id }) => id))).size).toBe(5);
+    expect(pages[0].nextCursor).toMatch(/^[0-9a-f]{24}$/);
+    expect((await shop.api.send('GET', '/movements?cursor=pay_1')).json.detail).toContain('cursor');
   });
 });
 

@@ -45,6 +45,7 @@ export const ROUTES = {
   createRefund: { method: 'POST', path: '/payments/{id}/refunds', scope: 'refund' },
   listRefunds: { method: 'GET', path: '/payments/{id}/refunds', scope: 'read', query: PAGING },
   listAllRefunds: { method: 'GET', path: '/refunds', scope: 'read', query: [...PAGING, ...DATES] },
+  listMovements: { method: 'GET', path: '/movements', scope: 'read', query: [...PAGING, ...DATES] },
   inspectKey: { method: 'GET', path: '/idempotency-key', scope: 'read' },
   stripeWebhook: { method: 'POST', path: '/webhooks/stripe', scope: null },
 } as const satisfies Record<string, Route>;
@@ -106,12 +107,13 @@ const DEFINITIONS = {
     secrets: ['secretKey'],
   },
   readRecords: {
-    routes: ['listPayments', 'listRefunds', 'listAllRefunds', 'inspectKey'],
+    routes: ['listPayments', 'listRefunds', 'listAllRefunds', 'listMovements', 'inspectKey'],
     timeoutSeconds: READ_TIMEOUT_SECONDS,
     access: {
       keys: ['GetItem'],
       payments: ['GetItem', 'BatchGetItem', 'Query'],
       'payments/list': ['Query'],
+      'payments/check': ['Query'],
       'payments/provider': ['Query'],
     },
   },

@@ -32,6 +32,19 @@ export interface RefundJson extends RecordJson, RefundFacts {
   readonly paymentId: string;
 }
 
+export interface MovementJson extends Omit<RecordJson, 'createdAt'> {
+  readonly type: `${'capture' | 'refund' | 'dispute'}${'' | '_reversal'}`;
+  /** Above zero if the money came in. */
+  readonly amount: number;
+  readonly paymentId: string;
+  readonly refundId: string | null;
+  readonly refundReference: string | null;
+  readonly providerId: string;
+  /** When the money moved. If that period was closed before we knew, it is when we learned of it. */
+  readonly at: string;
+  readonly movedAt: string;
+}
+
 export interface PageJson<Entry> {
   readonly data: readonly Entry[];
   readonly nextCursor: string | null;

@@ -6,7 +6,7 @@ import { ROUTES, type RouteName, SCOPES } from './definition.js';
 import type { NewCaptureJson, NewPaymentJson, NewRefundJson } from './json-types.js';
 import { detailsOf, text } from './operations.js';
 import { PROBLEMS } from './responses.js';
-import { keyStatusSchema, pageSchema, paymentSchema, problemSchema, refundSchema } from './schemas.js';
+import { keyStatusSchema, movementSchema, pageSchema, paymentSchema, problemSchema, refundSchema } from './schemas.js';
 
 const SCHEMAS = {
   NewPayment: paymentRequestSchema satisfies GenericSchema<NewPaymentJson>,
@@ -16,6 +16,8 @@ const SCHEMAS = {
   PaymentPage: pageSchema(paymentSchema),
   Refund: refundSchema,
   RefundPage: pageSchema(refundSchema),
+  Movement: movementSchema,
+  MovementPage: pageSchema(movementSchema),
   KeyStatus: keyStatusSchema,
   Problem: problemSchema,
 };

@@ -74,6 +74,11 @@ const OPERATIONS: Record<RouteName, Details> = {
   },
   listRefunds: { summary: "List a payment's refunds, newest first.", gives: 'RefundPage' },
   listAllRefunds: { summary: 'List all refunds, newest first.', gives: 'RefundPage', problems: ['list_not_ready'] },
+  listMovements: {
+    summary: 'List each time that money moved, in no order. The dates choose by `at`. It closes no period.',
+    gives: 'MovementPage',
+    problems: ['list_not_ready'],
+  },
   inspectKey: {
     summary: 'Say what became of a key. Runs nothing.',
     gives: 'KeyStatus',

@@ -1,6 +1,13 @@
 import * as v from 'valibot';
-import { CAPTURE_METHODS, PAYMENT_ID, PAYMENT_STATUSES, REFUND_ID, REFUND_STATUSES } from '../../payments/index.js';
-import type { KeyStatusJson, PaymentJson, ProblemJson, RefundJson } from './json-types.js';
+import {
+  CAPTURE_METHODS,
+  MOVEMENT_TYPES,
+  PAYMENT_ID,
+  PAYMENT_STATUSES,
+  REFUND_ID,
+  REFUND_STATUSES,
+} from '../../payments/index.js';
+import type { KeyStatusJson, MovementJson, PaymentJson, ProblemJson, RefundJson } from './json-types.js';
 import { PROBLEMS, type ProblemCode } from './responses.js';
 
 // The responses' shapes, for the OpenAPI document. The compiler holds each to the type that functions and clients use.
@@ -68,6 +75,20 @@ export const refundSchema: v.GenericSchema<RefundJson> = v.object({
   failureReason: optionalText,
   metadata: v.record(v.string(), v.string()),
   providerId: described(optionalText, 'Null while it is `unresolved`, and if the provider never made it.'),
+});
+
+export const movementSchema: v.GenericSchema<MovementJson> = v.object({
+  id: v.string(),
+  type: v.picklist(MOVEMENT_TYPES),
+  amount: described(integer, 'Above zero if the money came in.'),
+  currency: v.string(),
+  at: described(time, 'It is `movedAt`, unless that period was closed before the movement was known.'),
+  movedAt: time,
+  paymentId,
+  reference: optionalText,
+  refundId: v.nullable(refundId),
+  refundReference: optionalText,
+  providerId: v.string(),
 });
 
 export const pageSchema = <Entry extends v.GenericSchema>(entry: Entry) =>

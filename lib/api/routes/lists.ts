@@ -1,8 +1,10 @@
 import {
   type Listing,
+  listMovements,
   listPayments,
   listRefunds,
   listRefundsOfPayment,
+  MOVEMENT_CURSOR,
   PAYMENT_ID,
   type PageRequest,
   REFUND_ID,
@@ -11,7 +13,7 @@ import { ROUTES } from '../contract/definition.js';
 import { json, problem } from '../contract/responses.js';
 import { paymentInPath, type TenantCall, tenantEndpoint } from './endpoint.js';
 import { readListQuery } from './paging.js';
-import { listedPayment, refundView } from './views.js';
+import { listedPayment, movementView, refundView } from './views.js';
 
 const listEndpoint = <Entry>(
   name: Extract<keyof typeof ROUTES, `list${string}`>,
@@ -32,6 +34,7 @@ const listEndpoint = <Entry>(
 export const LIST_ENDPOINTS = {
   listPayments: listEndpoint('listPayments', PAYMENT_ID, listedPayment, listPayments),
   listAllRefunds: listEndpoint('listAllRefunds', REFUND_ID, refundView, listRefunds),
+  listMovements: listEndpoint('listMovements', MOVEMENT_CURSOR, movementView, listMovements),
   listRefunds: listEndpoint('listRefunds', REFUND_ID, refundView, async (call, request) => {
     const payment = paymentInPath(call);
     return payment && listRefundsOfPayment(call, payment, request);

@@ -1,5 +1,5 @@
-import { createdAtMsOf, type Payment, type Refund } from '../../payments/index.js';
-import type { PaymentJson, RefundJson } from '../contract/json-types.js';
+import { type BookedMovement, createdAtMsOf, type Payment, type Refund } from '../../payments/index.js';
+import type { MovementJson, PaymentJson, RefundJson } from '../contract/json-types.js';
 
 const createdAt = (id: string): string => new Date(createdAtMsOf(id)).toISOString();
 
@@ -45,3 +45,7 @@ export const refundView = (refund: Refund): RefundJson => ({
   metadata: refund.metadata,
   providerId: refund.providerId,
 });
+
+export function movementView({ tenant, atMs, movedAtMs, recordedAtMs, ...movement }: BookedMovement): MovementJson {
+  return { ...movement, at: new Date(atMs).toISOString(), movedAt: new Date(movedAtMs).toISOString() };
+}

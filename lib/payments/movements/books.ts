@@ -12,6 +12,9 @@ const WRITE_SHOWS_WITHIN_MS = 30_000;
 const INDEX_LAG_MS = 1000;
 // Keeps a closing within an item's size. The others go to the next period.
 const MOST_RECENT_IDS = 5000;
+/** The copies of late movements are read after every shard. */
+const LATE_SOURCE = 0xffff;
+const ITEMS_PER_QUERY = 200;
 
 /** How long after its end a period can be closed. By then, only a late movement can still be added to it. */
 export const CLOSES_AFTER_MS = LATE_AFTER_MS + WRITE_SHOWS_WITHIN_MS;
@@ -56,15 +59,24 @@ export class Books {
 
   /** Reads only this range's items, one page at a time. */
   async *movementsIn(range: DateRange): AsyncGenerator<BookedMovement> {
+    for await (const { booked } of this.itemsIn(range)) if (booked) yield booked;
+  }
+
+  /** Every item from `start` on, in the order of `place`: its source and its time in hex. Items can share a place. */
+  async *itemsIn(range: DateRange, start = '') {
     const { table, deployment, deadline } = this.services;
-    const shards = await deployment.highestShards(deadline);
-    for (let shard = 0; shard < shards; shard++) {
-      for await (const movement of this.read(CHECK_INDEX, `${table.mode}#${queueOf(shard)}`, range)) {
-        if (!this.missedItsPeriod(movement)) yield { ...movement, atMs: movement.movedAtMs };
+    const [first = 0, startMs = 0] = (start.match(/.{12}/g) ?? []).map((hex) => Number.parseInt(hex, 16));
+    const sources = [...Array(await deployment.highestShards(deadline)).keys(), LATE_SOURCE];
+    for (const source of sources.filter((each) => each >= first)) {
+      const rest = { ...range, fromMs: Math.max(range.fromMs, source === first ? startMs : 0) };
+      const isCopy = source === LATE_SOURCE;
+      const shard = `${table.mode}#${queueOf(source)}`;
+      for await (const movement of isCopy ? this.recordedLate(rest) : this.read(CHECK_INDEX, shard, rest)) {
+        const atMs = isCopy ? movement.recordedAtMs : movement.movedAtMs;
+        // A late movement is stored twice, and its copy counts only in place of an original that missed its period.
+        const booked = this.missedItsPeriod(movement) === isCopy ? { ...movement, atMs } : undefined;
+        yield { place: hexTime(source) + hexTime(atMs), booked };
       }
-    }
-    for await (const movement of this.recordedLate(range)) {
-      if (this.missedItsPeriod(movement)) yield { ...movement, atMs: movement.recordedAtMs };
     }
   }
 
@@ -85,6 +97,7 @@ export class Books {
     // A sort key starts with its time, and `~` sorts after whatever follows that.
     const values = { ':from': hexTime(fromMs), ':to': `${hexTime(toMs - 1)}~` };
     const input = queryOf(table.tableName, keys, partition, `${keys.sortKey} BETWEEN :from AND :to`, values);
-    for await (const items of table.database.pages(input, deadline)) yield* items.flatMap(movementsIn);
+    for await (const items of table.database.pages({ ...input, Limit: ITEMS_PER_QUERY }, deadline))
+      yield* items.flatMap(movementsIn);
   }
 }

@@ -11,6 +11,7 @@ const OPPOSITES = {
 } as const;
 
 export type MovementType = keyof typeof OPPOSITES;
+export const MOVEMENT_TYPES = Object.keys(OPPOSITES) as MovementType[];
 
 /** Money that moved once. */
 export interface Transfer {

@@ -16,7 +16,7 @@ import { FROM, rangeOf, stackCommand, TO } from './operator-options.js';
 
 const KIND = new Argument(
   '<kind>',
-  'movements has a row for each time that money moved, and is for accounting. An export of a period that has ended closes it, so its rows never change. The others have each record as it is now, by when it was created.',
+  'movements has a row for each time that money moved, and is for accounting. Unless it goes through the API, an export of a period that has ended closes it, so its rows never change. The others have each record as it is now, by when it was created.',
 ).choices(['movements', 'payments', 'refunds']);
 
 export const command = stackCommand('export')
@@ -75,10 +75,13 @@ async function writeWhole(file: string, text: AsyncIterable<string>): Promise<vo
 }
 
 async function* fromApi(options: ApiOptions & { from?: string; to?: string }, kind: ExportKind) {
-  if (kind === 'movements') throw usageError('The API has no list of movements. Pass --stack, or leave out the URL.');
   const { client, signal } = await connect(options);
   const query = { createdFrom: options.from, createdTo: options.to, signal };
   if (kind === 'payments') return yield* client.listPayments(query);
+  if (kind === 'movements') {
+    console.error("The API closes no period. Until an operator's export does, a later export can have more rows.");
+    return yield* client.listMovements(query);
+  }
   // In every export, as in events, `reference` is the order's. The API's list of refunds does not have that.
   for await (const { reference, ...refund } of client.listAllRefunds(query)) {
     yield { ...refund, refundReference: reference };

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { movementView } from '../../api/index.js';
 import { Books, CLOSES_AFTER_MS, isMigrated, migrate, type Services } from '../../payments/index.js';
 import type { DateRange } from '../../shared/date-range.js';
 import { showProgress } from '../terminal.js';
@@ -21,7 +22,5 @@ export async function* movementRows(services: Services, range: DateRange) {
   const hasEnded = range.toMs <= Date.now();
   if (!hasEnded) console.error('This period has not ended, so a later export can have more rows.');
   const books = await openBooks(services, hasEnded ? range.toMs : 0);
-  for await (const { atMs, movedAtMs, recordedAtMs, ...movement } of books.movementsIn(range)) {
-    yield { ...movement, at: new Date(atMs).toISOString(), movedAt: new Date(movedAtMs).toISOString() };
-  }
+  for await (const movement of books.movementsIn(range)) yield { ...movementView(movement), tenant: movement.tenant };
 }

@@ -50,7 +50,8 @@ export function routeChecks(api: Api): Checks {
       const { id, providerId } = await pay(api, {}, options);
       // An index lags behind its table, so these lists need only answer.
       const lists = [client.listPayments(), client.listPayments({ providerId: providerId ?? '' })];
-      for (const list of [...lists, client.listRefunds(id), client.listAllRefunds()]) await list.next();
+      for (const list of [...lists, client.listRefunds(id), client.listAllRefunds(), client.listMovements()])
+        await list.next();
       const { paymentId } = await client.inspectKey(options.idempotencyKey);
       await client.redactPayment(id, keyed());
       return verdict(paymentId === id, id);
