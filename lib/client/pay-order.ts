@@ -7,6 +7,8 @@ import { pause } from './timers.js';
 export type Order = NewPaymentJson & { readonly reference: string };
 
 const POLL_MS = 500;
+/** A call that cancels a payment to replace it records its own a moment later. */
+const REPLACED_WITHIN_POLLS = 6;
 /** No request runs for longer. Canceling one that does is safe too, because a payment that has succeeded stays. */
 const LONGEST_REQUEST_MS = 30_000;
 
@@ -30,7 +32,13 @@ export async function payOrder(
     const isOwn = !(sent instanceof PaymentsError);
     paymentId = isOwn ? sent.data.id : sent.paymentId;
     // A token's key can replay an earlier call's response, which may be out of date.
-    if (isOwn && !(sent.replayed && order.confirmationToken)) return unlessCanceled(sent.data);
+    if (isOwn && !(sent.replayed && order.confirmationToken)) {
+      if (sent.data.status !== 'canceled') return sent.data;
+      // A second click may have replaced it. Otherwise someone meant to stop this order, and it is not paid again.
+      if (!(await getsAnotherPayment())) throw canceledError(sent.data.id);
+      idempotencyKey = newIdempotencyKey();
+      return undefined;
+    }
 
     const live = await client.getPayment(paymentId ?? '', limits()).catch(keep('payment_not_found'));
     if (live instanceof PaymentsError) return undefined;
@@ -50,6 +58,16 @@ export async function payOrder(
     if (live.status !== 'canceled') await client.cancelPayment(live.id, limits()).catch(keep('invalid_request'));
     if (isOwn) idempotencyKey = newIdempotencyKey();
     return undefined;
+  }
+
+  async function getsAnotherPayment(): Promise<boolean> {
+    for (let polls = 0; polls < REPLACED_WITHIN_POLLS; polls++) {
+      await pause(POLL_MS, signal);
+      for await (const { status } of client.listPayments({ reference: order.reference, ...limits() })) {
+        if (status !== 'canceled' && status !== 'failed') return true;
+      }
+    }
+    return false;
   }
 
   try {
@@ -80,9 +98,10 @@ const keep = (code: string) => (error: unknown) => {
   throw error;
 };
 
-function unlessCanceled(payment: PaymentJson): PaymentJson {
-  if (payment.status !== 'canceled') return payment;
-  throw new PaymentsError(`${payment.id} was canceled while it was being made. It took no money.`, 409, undefined);
+function canceledError(paymentId: string): PaymentsError {
+  const detail = `${paymentId} was canceled while it was being made, and the order has no live payment.`;
+  const problem = { type: 'about:blank', title: 'Conflict', status: 409, code: 'payment_canceled', retryable: false };
+  return new PaymentsError(detail, problem.status, { ...problem, detail, paymentId });
 }
 
 function checkPrice(order: Order, live: PaymentJson, conflict: PaymentsError): void {

@@ -104,8 +104,19 @@ test('a payment that someone cancels while it runs is not made again', async () 
   await confirm.hit;
   await shop.client.cancelPayment((await shop.client.listPayments({ reference }).next()).value.id);
   confirm.release();
-  await expect(paying).rejects.toThrow('was canceled');
+  await expect(paying).rejects.toMatchObject({ code: 'payment_canceled', paymentId: expect.stringMatching(/^pay_/) });
   expect(charges()).toEqual([]);
+});
+
+test('a click whose stalled payment a second click replaces resolves with that one', async () => {
+  const confirm = shop.stripeFaults.inject('hold', { on: isConfirm });
+  const first = payOrder();
+  await confirm.hit;
+  shop.pass(31_000);
+  const second = await payOrder();
+  confirm.release();
+  expect(await first).toMatchObject({ id: second.id, status: 'succeeded' });
+  expect(shop.ledger.intents.slice(firstIntent).map(({ status }) => status)).toEqual(['canceled', 'succeeded']);
 });
 
 test('it needs a reference, and takes no key', async () => {
