@@ -28,6 +28,13 @@ test.each([
   expect(await recordOf(payment)).toMatchObject(expected);
 });
 
+test.each(['automatic', 'manual'])('the test card is disputed once its %s capture is made', async (captureMethod) => {
+  const payment = await pay({ paymentMethod: 'pm_card_createDispute', captureMethod });
+  if (captureMethod === 'manual') await service.api.capture(payment.id, {});
+  expect(await act(payment, 'win-dispute')).toBe(200);
+  expect(await recordOf(payment)).toMatchObject({ disputes: [{ status: 'won', amount: 1999 }] });
+});
+
 test("the movements so far agree with the sandbox's ledger", async () => {
   const { id } = await pay({ captureMethod: 'manual', currency: 'eur' });
   await service.api.capture(id, { amount: 1500 });

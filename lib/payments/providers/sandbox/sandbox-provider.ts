@@ -90,7 +90,7 @@ export class SandboxProvider implements Provider {
         intent.isUnconfirmed ? { ...intent, ...fields, status: reached(status, intent) } : undefined;
       const payment = await this.ledger.update('payment', providerId, confirm, deadline, laterStatus);
       if (!payment) return { ...rejected('This payment is not waiting for a confirm.'), covers: 'send' };
-      if (behaviour.isDisputed) await openDispute(this.ledger, providerId, deadline);
+      await this.disputeIfDue(payment, deadline);
       if (behaviour.delayMs) await deadline.sleep(behaviour.delayMs);
       if (behaviour.losesFirstReply) throw new Error('the charge was made and its reply lost');
       return decline
@@ -168,8 +168,15 @@ export class SandboxProvider implements Provider {
   private changeStatus(id: string, deadline: Deadline, change: PaymentChange) {
     return sending(async () => {
       const changed = await this.ledger.update('payment', id, change, deadline);
-      return changed ? done(changed) : rejected("This payment's status does not allow that now.");
+      if (!changed) return rejected("This payment's status does not allow that now.");
+      await this.disputeIfDue(changed, deadline);
+      return done(changed);
     });
+  }
+
+  /** The test card is disputed when its money is taken, by the confirm or by a capture. */
+  private async disputeIfDue({ paymentMethod, providerId }: SandboxPayment, deadline: Deadline): Promise<void> {
+    if (SANDBOX_METHODS.get(paymentMethod ?? '')?.isDisputed) await openDispute(this.ledger, providerId, deadline);
   }
 
   private nextActionOf(providerId: string, returnUrl: string | undefined): NextAction {
