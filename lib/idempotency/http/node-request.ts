@@ -1,16 +1,30 @@
 import type { IncomingMessage } from 'node:http';
-import { BodyTooLargeError, type HttpRequest, parseQuery, splitTarget } from './request.js';
-import { headerIn } from './response.js';
+import { BodyTooLargeError, type HttpRequest, parseQuery, type RequestBody, splitAt } from './request.js';
 
-/** `target` is the path and query as they were sent, before any router changed them. */
-export function requestOfNode(req: IncomingMessage, target: string, readBody: HttpRequest['readBody']): HttpRequest {
-  const { path, queryString } = splitTarget(target);
-  const method = String(req.method).toUpperCase();
-  return { method, path, query: parseQuery(queryString), header: (name) => headerIn(req, name), readBody };
+/** `parsedBody` gives what the framework's parsers have made of a body that they have read. */
+export function requestOfNode(
+  req: IncomingMessage,
+  source: { readonly originalUrl: string; readonly body?: unknown },
+  parsedBody: () => unknown,
+): HttpRequest {
+  const { method = '', headers } = req;
+  const [path, queryString] = splitAt('?', source.originalUrl);
+  async function readBody(maxBytes: number): Promise<RequestBody> {
+    if (source.body instanceof Uint8Array) return { kind: 'bytes', bytes: source.body };
+    // A bridge from Lambda, such as serverless-http, makes a request that is complete with nothing in its stream.
+    const isRead =
+      req.readableDidRead || (req.complete && !req.readableLength && Number(headers['content-length']) > 0);
+    return isRead ? { kind: 'parsed', value: parsedBody() } : { kind: 'bytes', bytes: await peekBody(req, maxBytes) };
+  }
+  const header = (name: string) => (Object.hasOwn(headers, name) ? headers[name]?.toString() : undefined);
+  return { method: method.toUpperCase(), path, query: parseQuery(queryString), header, readBody };
 }
 
+/** Node discards the unread body of a client that has left, and the handler must not run without it. */
+export const hasLostBody = (req: IncomingMessage): boolean => req.destroyed && !req.readableEnded;
+
 /** Reads the whole body and puts it back, so that a later parser or the handler can still read it. */
-export function peekBody(req: IncomingMessage, maxBytes: number): Promise<Uint8Array> {
+function peekBody(req: IncomingMessage, maxBytes: number): Promise<Uint8Array> {
   const declaredBytes = Number(req.headers['content-length']);
   if (declaredBytes > maxBytes) return Promise.reject(new BodyTooLargeError(maxBytes));
   const hasBody = req.headers['transfer-encoding'] !== undefined || declaredBytes > 0;

@@ -28,30 +28,26 @@ export class BodyTooLargeError extends RangeError {
 }
 
 export const mediaTypeIn = (contentType: string | undefined): string | undefined =>
-  contentType?.split(';', 1)[0]?.trim().toLowerCase();
+  contentType && splitAt(';', contentType)[0].trim().toLowerCase();
 
 const UTF8 = new TextDecoder('utf-8', { fatal: true });
 
 /** Drops a byte-order mark, and throws a `TypeError` for bytes that are not UTF-8. */
 export const textOf = (bytes: Uint8Array): string => UTF8.decode(bytes);
 
-/** Splits a request target such as `/orders?page=2`. */
-export function splitTarget(target: string): { path: string; queryString: string } {
-  const [path = '', queryString = ''] = target.split(/\?(.*)/s);
-  return { path, queryString };
+/** What comes before and after the first `separator`. */
+export function splitAt(separator: '?' | '=' | ';', text: string): [string, string] {
+  const index = text.indexOf(separator);
+  return index < 0 ? [text, ''] : [text.slice(0, index), text.slice(index + 1)];
 }
 
 /** Parses a query string or a form. */
 export function parseQuery(text: string, decode = decodeOrKeep): Query {
-  return groupByName(
-    text
-      .split('&')
-      .filter(Boolean)
-      .map((pair) => {
-        const [name = '', value = ''] = pair.split(/=(.*)/s);
-        return [decode(name), decode(value)];
-      }),
-  );
+  const pairs = text
+    .split('&')
+    .filter(Boolean)
+    .map((pair) => splitAt('=', pair));
+  return groupByName(pairs.map(([name, value]) => [decode(name), decode(value)]));
 }
 
 export function groupByName<Value>(pairs: Iterable<readonly [string, Value]>): Record<string, Value[]> {

@@ -14,6 +14,8 @@ export interface ProxyResponse {
   readonly isBase64Encoded?: boolean;
 }
 
+export type Body = Pick<ProxyResponse, 'body' | 'isBase64Encoded'>;
+
 /** What an adapter sends. */
 export interface Reply {
   readonly kind: 'reply';
@@ -21,11 +23,6 @@ export interface Reply {
   readonly response: unknown;
   /** The library's headers, which the adapter puts where its framework looks. Absent on the handler's own response. */
   readonly addedHeaders?: Readonly<Record<string, string>>;
-}
-
-interface StoredResponse extends ProxyResponse {
-  /** The handler gave a `Buffer`, for other middleware to encode. It is stored in base64. */
-  readonly bodyIsBuffer?: true;
 }
 
 // HTTP APIs and function URLs send anything without a `statusCode` as the body of a 200.
@@ -53,23 +50,24 @@ export class UnstorableBody extends TypeError {
   }
 }
 
-/** The body of a response whose headers say that it is sent piece by piece. */
-export const declaredStream = (header: (name: string) => unknown): UnstorableBody | undefined =>
-  /^text\/event-stream/i.test(String(header('content-type'))) ? new UnstorableBody('it is streamed') : undefined;
+const WHY_UNSTORABLE = {
+  streamed: 'it is streamed',
+  stillOpen: `it is streamed for more than ${OPEN_BODY_LIMIT_MS} ms`,
+  tooLong: `its body has more than ${MAX_BODY_BYTES} bytes`,
+};
 
-export const endlessBody = () => new UnstorableBody(`it is streamed for more than ${OPEN_BODY_LIMIT_MS} ms`);
+export const unstorable = (why: keyof typeof WHY_UNSTORABLE) => ({ body: new UnstorableBody(WHY_UNSTORABLE[why]) });
 
-export const oversizedBody = () => new UnstorableBody(`its body has more than ${MAX_BODY_BYTES} bytes`);
+export const isEventStream = (contentType: unknown): boolean => /^text\/event-stream/i.test(String(contentType));
 
 /** The response as it is stored. Cookies are credentials of one exchange, and are left out. */
 export function toStored(result: unknown): unknown {
   const body = isProxyResponse(result) ? result.body : result;
   if (body instanceof UnstorableBody) throw body;
-  if (typeof body === 'object' && body !== null && Symbol.asyncIterator in body) {
-    throw new UnstorableBody('it is streamed');
-  }
+  if (typeof body === 'object' && body !== null && Symbol.asyncIterator in body) throw unstorable('streamed').body;
   if (!isProxyResponse(result)) return result;
   const stored = { ...withoutHeaders(result, ['set-cookie']), cookies: undefined };
+  // A Lambda handler may give a `Buffer`, for other middleware to encode.
   return body instanceof Uint8Array
     ? { ...stored, body: Buffer.from(body).toString('base64'), bodyIsBuffer: true }
     : stored;
@@ -78,7 +76,7 @@ export function toStored(result: unknown): unknown {
 /** A stored response for this request, unpacked if the request does not accept its compression. */
 export function fromStored(result: unknown, request: HttpRequest): unknown {
   if (!isProxyResponse(result)) return result;
-  const { bodyIsBuffer, ...stored }: StoredResponse = result;
+  const { bodyIsBuffer, ...stored }: ProxyResponse & { bodyIsBuffer?: true } = result;
   const response = bodyIsBuffer ? { ...stored, body: Buffer.from(String(stored.body), 'base64') } : stored;
 
   const codings = codingsIn(headerIn(response, 'content-encoding'));
@@ -89,28 +87,21 @@ export function fromStored(result: unknown, request: HttpRequest): unknown {
 }
 
 /** Bytes as text where they are text, which takes less room in a store. */
-export function toBody(bytes: Uint8Array): Pick<ProxyResponse, 'body' | 'isBase64Encoded'> {
-  if (bytes.length > MAX_BODY_BYTES) return { body: oversizedBody() };
+export function toBody(bytes: Uint8Array): Body {
+  if (bytes.length > MAX_BODY_BYTES) return unstorable('tooLong');
   const isBase64Encoded = !isUtf8(bytes);
   const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
   return { body: buffer.toString(isBase64Encoded ? 'base64' : 'utf8'), isBase64Encoded };
 }
 
-export function bytesIn({
-  body,
-  isBase64Encoded,
-}: Pick<ProxyResponse, 'body' | 'isBase64Encoded'>): Buffer<ArrayBuffer> {
+export function bytesIn({ body, isBase64Encoded }: Body): Buffer<ArrayBuffer> {
   if (body instanceof Uint8Array) return Buffer.from(body);
   return Buffer.from(String(body ?? ''), isBase64Encoded ? 'base64' : 'utf8');
 }
 
 /** A header's value, with repeats joined by commas as HTTP APIs join them. `name` is in lower case. */
-export function headerIn(
-  message: Pick<ProxyResponse, 'headers' | 'multiValueHeaders'>,
-  name: string,
-): string | undefined {
-  return (valuesNamed(name, message.multiValueHeaders) ?? valuesNamed(name, message.headers))?.join(',');
-}
+export const headerIn = (message: Pick<ProxyResponse, 'headers' | 'multiValueHeaders'>, name: string) =>
+  (valuesNamed(name, message.multiValueHeaders) ?? valuesNamed(name, message.headers))?.join(',');
 
 function valuesNamed(name: string, headers: HeaderValues | null | undefined): unknown[] | undefined {
   let found: unknown[] | undefined;

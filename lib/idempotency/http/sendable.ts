@@ -1,22 +1,12 @@
 // The neutral response to and from the header lists and bytes of a server that is not Lambda.
 import type { OutgoingHttpHeaders } from 'node:http';
-import { groupByName } from './request.js';
 import { bytesIn, isProxyResponse, type ProxyResponse, type Reply, UnstorableBody } from './response.js';
 
 // These describe one connection or one moment. The server that sends a replay sets its own.
 const TRANSPORT_HEADERS = new Set(['connection', 'content-length', 'date', 'keep-alive', 'transfer-encoding']);
 
-interface Sendable {
-  readonly status: number;
-  /** By name in lower case. */
-  readonly headers: ReadonlyMap<string, readonly string[]>;
-  readonly bytes: Buffer<ArrayBuffer>;
-}
-
-type Head = Pick<ProxyResponse, 'headers' | 'multiValueHeaders'>;
-
 /** The handler's own headers: those that it did not inherit unchanged from earlier middleware. Names are in lower case. */
-export function ownHeaders(all: Readonly<OutgoingHttpHeaders>, inherited: Readonly<OutgoingHttpHeaders>): Head {
+export function ownHeaders(all: Readonly<OutgoingHttpHeaders>, inherited: Readonly<OutgoingHttpHeaders>) {
   const headers: Record<string, string> = {};
   let multiValueHeaders: Record<string, string[]> | undefined;
   for (const name in all) {
@@ -32,25 +22,28 @@ export function ownHeaders(all: Readonly<OutgoingHttpHeaders>, inherited: Readon
   return multiValueHeaders ? { headers, multiValueHeaders } : { headers };
 }
 
-type HeaderList = Iterable<readonly [string, string]>;
+/** Node and Fastify append to a header's list in place, so a snapshot needs copies of the lists. */
+export function copyingLists(headers: Record<string, unknown>): OutgoingHttpHeaders {
+  for (const name in headers) if (Array.isArray(headers[name])) headers[name] = [...headers[name]];
+  return headers as OutgoingHttpHeaders;
+}
 
-/** The same, from a pair for each value. */
-export const fromHeaderList = (all: HeaderList, inherited: HeaderList): Head =>
-  ownHeaders(groupByName(all), groupByName(inherited));
-
-export function toSendable({ response: result, addedHeaders }: Reply): Sendable {
+/** Headers are by name in lower case. Text stays text, which a server sends faster. */
+export function toSendable({ response: result, addedHeaders }: Reply) {
   // An operator, or a Lambda handler that this app has replaced, may have stored a bare result.
   const response: ProxyResponse = isProxyResponse(result)
     ? result
     : { statusCode: 200, headers: { 'content-type': 'application/json' }, body: JSON.stringify(result) };
   if (response.body instanceof UnstorableBody) throw response.body;
-  const headers = new Map<string, string[]>();
+  const headers = new Map<string, string | string[]>();
   for (const group of [response.headers, response.multiValueHeaders, addedHeaders]) {
-    for (const [name, values] of Object.entries(group ?? {})) {
-      headers.set(name.toLowerCase(), Array.isArray(values) ? values.map(String) : [String(values)]);
+    for (const name in group) {
+      const value = group[name];
+      headers.set(name.toLowerCase(), Array.isArray(value) ? value.map(String) : String(value));
     }
   }
   // Trailers are not stored, and Node throws if they are announced beside a length.
   headers.delete('trailer');
-  return { status: Number(response.statusCode), headers, bytes: bytesIn(response) };
+  const content = typeof response.body === 'string' && !response.isBase64Encoded ? response.body : bytesIn(response);
+  return { status: Number(response.statusCode), headers, content };
 }

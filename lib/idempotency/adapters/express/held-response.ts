@@ -1,18 +1,18 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { MAX_BODY_BYTES } from '../../http/request.js';
 import {
-  declaredStream,
-  endlessBody,
+  type Body,
+  isEventStream,
   OPEN_BODY_LIMIT_MS,
-  oversizedBody,
   type ProxyResponse,
   type Reply,
   toBody,
   UnstorableBody,
+  unstorable,
   WAIT_AFTER_DISCONNECT_MS,
 } from '../../http/response.js';
-import { ownHeaders } from '../../http/sendable.js';
-import { applyHead, copyOfHeaders, deferDestroy, makeCheapToExtend, resetHead, sendReply } from './response.js';
+import { copyingLists, ownHeaders } from '../../http/sendable.js';
+import { applyHead, deferDestroy, makeCheapToExtend, resetHead, sendReply } from './response.js';
 
 type Method = 'writeHead' | 'flushHeaders' | 'write' | 'end' | 'setHeader' | 'appendHeader' | 'removeHeader';
 
@@ -38,7 +38,7 @@ export class HeldResponse {
     private mustHold: () => boolean,
   ) {
     makeCheapToExtend(res);
-    this.outerHeaders = copyOfHeaders(res);
+    this.outerHeaders = copyingLists(res.getHeaders());
     this.end = res.end;
     this.ended = new Promise((resolve) => {
       this.settle = resolve;
@@ -132,12 +132,12 @@ export class HeldResponse {
 
   private onWrite(args: unknown[]): boolean {
     if (!this.append(args)) return false;
-    const stream = declaredStream((name) => this.res.getHeader(name));
-    if (stream || this.size > MAX_BODY_BYTES) this.close({ body: stream ?? oversizedBody() });
+    if (isEventStream(this.res.getHeader('content-type'))) this.close(unstorable('streamed'));
+    else if (this.size > MAX_BODY_BYTES) this.close(unstorable('tooLong'));
     else if (this.chunks.length === 1) {
       clearTimeout(this.timer);
       // A stream whose connection has closed may have failed, so it does not complete its key.
-      const giveUp = () => (this.res.destroyed ? this.pass() : this.close({ body: endlessBody() }));
+      const giveUp = () => (this.res.destroyed ? this.pass() : this.close(unstorable('stillOpen')));
       this.timer = setTimeout(giveUp, OPEN_BODY_LIMIT_MS);
     }
     return true;
@@ -162,7 +162,7 @@ export class HeldResponse {
     return true;
   }
 
-  private close(body: Pick<ProxyResponse, 'body' | 'isBase64Encoded'>): void {
+  private close(body: Body): void {
     const { res } = this;
     clearTimeout(this.timer);
     this.state = 'ended';

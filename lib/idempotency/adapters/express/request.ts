@@ -1,21 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Request } from 'express';
 import { fieldsOf, MULTIPART } from '../../http/body.js';
-import { peekBody, requestOfNode } from '../../http/node-request.js';
-import { groupByName, type HttpRequest, mediaTypeIn, type RequestBody } from '../../http/request.js';
+import { requestOfNode } from '../../http/node-request.js';
+import { groupByName, type HttpRequest, mediaTypeIn } from '../../http/request.js';
 
-export const requestOfExpress = (req: Request): HttpRequest =>
-  requestOfNode(req, req.originalUrl, (maxBytes) => readBody(req, maxBytes));
+export const requestOfExpress = (req: Request): HttpRequest => requestOfNode(req, req, () => parsedBody(req));
 
-async function readBody(req: Request, maxBytes: number): Promise<RequestBody> {
+function parsedBody(req: Request): unknown {
   const { body, headers } = req;
-  if (body instanceof Uint8Array) return { kind: 'bytes', bytes: body };
-  // A bridge from Lambda, such as serverless-http, makes a request that is complete with nothing in its stream.
-  const isBridged = req.complete && req.readableLength === 0 && Number(headers['content-length']) > 0;
-  if (!req.readableDidRead && !isBridged) return { kind: 'bytes', bytes: await peekBody(req, maxBytes) };
-
   if (body === undefined || isPlaceholder(req)) throw unreadable('left nothing in `req.body`');
-  return { kind: 'parsed', value: mediaTypeIn(headers['content-type']) === MULTIPART ? withUploads(req) : body };
+  return mediaTypeIn(headers['content-type']) === MULTIPART ? withUploads(req) : body;
 }
 
 /** Only Express 4 has `param`. Its parsers set `_body` when they have parsed, and `body` to {} when they have not. */

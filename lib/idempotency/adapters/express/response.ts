@@ -3,11 +3,13 @@ import type { Reply } from '../../http/response.js';
 import { toSendable } from '../../http/sendable.js';
 
 export function sendReply(res: ServerResponse, reply: Reply, end: (bytes: Buffer) => unknown = res.end): void {
-  const { status, headers, bytes } = toSendable(reply);
+  const { status, headers, content } = toSendable(reply);
+  // Beside a body of text, Node would change the encoding of the headers.
+  const bytes = Buffer.from(content);
   res.statusCode = status;
   for (const [name, values] of headers) {
     if (name === 'set-cookie') res.appendHeader(name, values);
-    else res.setHeader(name, values.length > 1 ? values : values.join());
+    else res.setHeader(name, values);
   }
   if (status !== 204 && status !== 304) res.setHeader('content-length', bytes.length);
   end.call(res, bytes);
@@ -27,13 +29,6 @@ export function applyHead(res: ServerResponse, [status, ...rest]: unknown[]): vo
   for (let index = 0; index < flat.length; index += 2) {
     res.appendHeader(String(flat[index]), [flat[index + 1] ?? []].flat().map(String));
   }
-}
-
-/** The headers as they are now. Node appends to a list in place, so lists are copied. */
-export function copyOfHeaders(res: ServerResponse): OutgoingHttpHeaders {
-  const headers = res.getHeaders();
-  for (const [name, value] of Object.entries(headers)) if (Array.isArray(value)) headers[name] = [...value];
-  return headers;
 }
 
 /** Takes back the handler's status and headers. */

@@ -1,7 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { NextFunction, Request, Response } from 'express';
-import { type Exchange, failWith, type Guard, operationFor, refuseSecondPass } from '../../http/guard.js';
-import { type ProxyResponse, statusOf } from '../../http/response.js';
+import { sendHeld } from '../../http/commit.js';
+import { type Exchange, type Guard, refuseSecondPass } from '../../http/guard.js';
+import { hasLostBody } from '../../http/node-request.js';
+import { statusOf } from '../../http/response.js';
 import { HandlersResponse } from './handlers-response.js';
 import { HeldResponse } from './held-response.js';
 import { requestOfExpress } from './request.js';
@@ -16,27 +18,27 @@ export async function admit<Write>(
   refuseSecondPass(res.locals.idempotency);
   const { readable } = req;
   const exchange = await guard.begin({ request: requestOfExpress(req), source: req, context: res });
-  // A timeout may have responded meanwhile. And Node discards the unread body of a client that has left.
-  const isTooLate = res.headersSent || (req.destroyed && !req.readableEnded);
+  // A timeout may have responded meanwhile.
+  const isTooLate = res.headersSent || hasLostBody(req);
   if (exchange.kind === 'reply' || isTooLate) {
-    if (exchange.kind === 'exchange') await exchange.forget();
+    if (exchange.kind === 'exchange') await exchange.attempt.forget();
     else if (!isTooLate) sendReply(res, exchange);
     return undefined;
   }
   // serverless-express marks the body as read once any middleware waits, and a later parser would then skip it.
   if (readable) req.readable = true;
-  res.locals.idempotency = exchange.operation;
+  res.locals.idempotency = exchange.attempt.operation;
   return exchange;
 }
 
 /** Middleware cannot see the handler end. So it takes no writes, and only a stored response ends the lease. */
 export async function runRest<Write>(exchange: Exchange<Write>, req: Request, res: Response, next: NextFunction) {
-  exchange.operation.write = () => {
+  exchange.attempt.operation.write = () => {
     throw new TypeError(
       'write(): middleware cannot tell whether the handler finished. Wrap it instead: withIdempotency(handler, options).',
     );
   };
-  const held = new HeldResponse(res, () => !exchange.isIdle());
+  const held = new HeldResponse(res, () => !exchange.attempt.isIdle);
   next();
   await settleUnseen(exchange, held, req);
 }
@@ -45,21 +47,11 @@ async function settleUnseen<Write>(exchange: Exchange<Write>, held: HeldResponse
   const response = await held.ended;
   const status = statusOf(response);
   // Without a route, an error or a redirect is that of middleware or of Express. A 307 or 308 sends the key elsewhere.
-  if (!req.route && (status === 307 || status === 308)) await exchange.forget();
+  if (!req.route && (status === 307 || status === 308)) await exchange.attempt.forget();
   else if (response && exchange.willStore(response) && (req.route || status < 400))
-    return commit(exchange, held, response);
+    return sendHeld(held, exchange.finish(response));
   else await exchange.abandon();
   if (response) held.send({ kind: 'reply', response });
-}
-
-async function commit<Write>(exchange: Exchange<Write>, held: HeldResponse, response: ProxyResponse): Promise<void> {
-  try {
-    held.send(await exchange.finish(response));
-  } catch (error) {
-    // The app's error handler responds instead.
-    held.letGo();
-    throw error;
-  }
 }
 
 /** Calls the handler, and commits its writes only if it has both sent the response and returned. */
@@ -72,10 +64,10 @@ export async function runHandler<Write>(
 ): Promise<void> {
   let hasWrites = false;
   let isPassedOn = false;
-  const held = new HeldResponse(res, () => !exchange.isIdle() && (own.isCalling || isPassedOn));
+  const held = new HeldResponse(res, () => !exchange.attempt.isIdle && (own.isCalling || isPassedOn));
   const own = new HandlersResponse(res);
   req.res = own.res;
-  const operation = operationFor(exchange, (respond) => held.replace(respond));
+  const operation = exchange.operationFor((respond) => held.replace(respond));
   const { write } = operation;
   operation.write = (...call) => {
     if (isPassedOn || !held.isOpen) throw new TypeError('write(): the response has been sent. Is a `return` missing?');
@@ -111,9 +103,9 @@ export async function runHandler<Write>(
 
   if (failure && needsEnd) {
     held.letGo();
-    return held.send(await failWith(exchange, failure.error));
+    return held.send(await exchange.failOrRethrow(failure.error));
   }
-  await (response && !isPassedOn ? commit(exchange, held, response) : settleUnseen(exchange, held, req));
+  await (response && !isPassedOn ? sendHeld(held, exchange.finish(response)) : settleUnseen(exchange, held, req));
   await returned;
   if (failure) throw failure.error;
 }

@@ -2,16 +2,11 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import { ReadableStream } from 'node:stream/web';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { type Exchange, type Guard, refuseSecondPass } from '../../http/guard.js';
+import { hasLostBody } from '../../http/node-request.js';
 import { type ProxyResponse, type Reply, toBody, WAIT_AFTER_DISCONNECT_MS } from '../../http/response.js';
-import { ownHeaders, toSendable } from '../../http/sendable.js';
+import { copyingLists, ownHeaders, toSendable } from '../../http/sendable.js';
 import { bodyOfStream } from '../fetch/web-messages.js';
 import { requestOfFastify } from './request.js';
-
-/** Fastify appends to a list of cookies in place, so lists are copied. */
-function copyOfHeaders(headers: Record<string, unknown>): OutgoingHttpHeaders {
-  const cookies = headers['set-cookie'];
-  return (Array.isArray(cookies) ? { ...headers, 'set-cookie': [...cookies] } : headers) as OutgoingHttpHeaders;
-}
 
 const holds = new WeakMap<FastifyReply, HeldReply>();
 
@@ -36,10 +31,9 @@ export async function admit<Write>(
 ): Promise<Exchange<Write> | undefined> {
   refuseSecondPass(request.idempotency);
   const exchange = await guard.begin({ request: requestOfFastify(request), source: request, context: reply });
-  // A timeout may have responded, and Node discards the unread body of a client that has left.
-  const isTooLate = reply.sent || (request.raw.destroyed && !request.raw.readableEnded);
   if (exchange.kind === 'reply') new HeldReply(reply, () => false).send(exchange);
-  else if (isTooLate) await exchange.forget();
+  // A timeout may have responded meanwhile.
+  else if (reply.sent || hasLostBody(request.raw)) await exchange.attempt.forget();
   else return exchange;
   return undefined;
 }
@@ -61,7 +55,7 @@ export class HeldReply {
     private readonly reply: FastifyReply,
     private readonly mustHold: () => boolean,
   ) {
-    this.outerHeaders = copyOfHeaders(reply.getHeaders());
+    this.outerHeaders = copyingLists(reply.getHeaders());
     holds.set(reply, this);
     this.open();
     const onClose = () => {
@@ -92,14 +86,11 @@ export class HeldReply {
     const { reply, resume, state } = this;
     if (state === 'answered' || reply.sent) return;
     this.close('answered');
-    const bytes = this.apply(replacement);
-    if (state === 'held') {
-      resume?.(bytes);
-    } else {
-      this.replacement = replacement;
-      // Text, because that is what the hooks before ours usually get.
-      reply.send(bytes.toString());
-    }
+    const content = this.apply(replacement);
+    if (state !== 'held') this.replacement = replacement;
+    // Text, because that is what the hooks before ours usually get.
+    if (this.replacement) reply.send(content.toString());
+    else resume?.(content);
   }
 
   onSend(payload: unknown, resume: (body?: unknown) => void): void {
@@ -135,36 +126,32 @@ export class HeldReply {
     this.settle(response);
   }
 
-  private apply(replacement: Reply): Buffer {
-    const { status, headers, bytes } = toSendable(replacement);
+  private apply(replacement: Reply): string | Buffer {
+    const { status, headers, content } = toSendable(replacement);
     this.resetHead().code(status);
-    for (const [name, values] of headers) this.reply.header(name, values.length > 1 ? values : values[0]);
-    return bytes;
+    for (const [name, values] of headers) this.reply.header(name, values);
+    return content;
   }
 
   private resetHead(): FastifyReply {
     const { reply } = this;
     for (const name of Object.keys(reply.getHeaders())) reply.removeHeader(name);
     reply.statusCode = 200;
-    return reply.headers(copyOfHeaders(this.outerHeaders));
+    return reply.headers(copyingLists({ ...this.outerHeaders }));
   }
 }
 
-async function responseOf(
-  reply: FastifyReply,
-  payload: unknown,
-  outerHeaders: OutgoingHttpHeaders,
-): Promise<ProxyResponse> {
+async function responseOf(reply: FastifyReply, payload: unknown, outer: OutgoingHttpHeaders): Promise<ProxyResponse> {
   if (payload instanceof Response) {
     for (const [name, value] of payload.headers) reply.header(name, value);
-    return responseOf(reply.code(payload.status), payload.body, outerHeaders);
+    return responseOf(reply.code(payload.status), payload.body, outer);
   }
-  const head = { statusCode: reply.statusCode, ...ownHeaders(copyOfHeaders(reply.getHeaders()), outerHeaders) };
+  const head = { statusCode: reply.statusCode, ...ownHeaders(reply.getHeaders() as OutgoingHttpHeaders, outer) };
   if (payload instanceof Uint8Array) return { ...head, ...toBody(payload) };
   if (typeof payload !== 'object' || payload === null) return { ...head, ...toBody(Buffer.from(`${payload ?? ''}`)) };
   try {
     const stream = ReadableStream.from(payload as AsyncIterable<Uint8Array>);
-    return { ...head, ...(await bodyOfStream(stream, (name) => reply.getHeader(name))) };
+    return { ...head, ...(await bodyOfStream(stream, reply.getHeader('content-type'))) };
   } finally {
     Object(payload).destroy?.();
   }

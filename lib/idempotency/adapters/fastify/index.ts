@@ -1,10 +1,10 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify';
 import type { Write as DynamoDBWrite } from '../../../shared/database.js';
 import type { Operation } from '../../core/operation.js';
-import { Guard, operationFor } from '../../http/guard.js';
+import { commitHeld } from '../../http/commit.js';
+import { Guard } from '../../http/guard.js';
 import type { AppOptions } from '../../http/options.js';
 import { lazyDynamoDBStore } from '../../stores/dynamodb/lazy-store.js';
-import { commitHeld } from './commit.js';
 import { HandlersReply } from './handlers-reply.js';
 import { addHooks, admit, HeldReply } from './held-reply.js';
 
@@ -64,19 +64,19 @@ function protect(guard: Guard<FastifyRequest, FastifyReply, Write>, handler: Rou
       return held.ended;
     }
 
-    request.idempotency = operationFor(exchange, async (respond) => {
+    request.idempotency = exchange.operationFor(async (respond) => {
       held.reopen();
       const response = await serialize(await own.payloadOf(async () => respond()));
       if (!response) throw new Error('The response of `ifConditionFails` could not be sent.');
       return response;
     });
-    if (!exchange.isIdle()) reply.hijack = refuseHijack;
+    if (!exchange.attempt.isIdle) reply.hijack = refuseHijack;
     const respond = async () => {
       const payload = await own.payloadOf((standIn) => handler.call(this, request, standIn));
-      mustHold = !exchange.isIdle();
+      mustHold = !exchange.attempt.isIdle;
       return serialize(payload);
     };
-    await commitHeld(exchange, held, respond, () => !own.isPending);
+    await commitHeld(exchange, held, respond(), () => !own.isPending);
     return reply;
   };
 }

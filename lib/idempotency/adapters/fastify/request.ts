@@ -1,18 +1,15 @@
 import type { FastifyRequest } from 'fastify';
 import { MULTIPART } from '../../http/body.js';
-import { peekBody, requestOfNode } from '../../http/node-request.js';
-import { type HttpRequest, mediaTypeIn, type RequestBody } from '../../http/request.js';
+import { requestOfNode } from '../../http/node-request.js';
+import { type HttpRequest, mediaTypeIn } from '../../http/request.js';
 
 export const requestOfFastify = (request: FastifyRequest): HttpRequest =>
-  requestOfNode(request.raw, request.originalUrl, (maxBytes) => readBody(request, maxBytes));
+  requestOfNode(request.raw, request, () => parsedBody(request));
 
-async function readBody({ raw, body, headers }: FastifyRequest, maxBytes: number): Promise<RequestBody> {
-  if (body instanceof Uint8Array) return { kind: 'bytes', bytes: body };
-  if (!raw.readableDidRead) return { kind: 'bytes', bytes: await peekBody(raw, maxBytes) };
+function parsedBody({ body, headers }: FastifyRequest): unknown {
   if (body === undefined) throw unreadable('left nothing in `request.body`');
-  if (mediaTypeIn(headers['content-type']) !== MULTIPART) return { kind: 'parsed', value: body };
-  const fields = Object.entries(Object(body)).map(([name, parts]) => [name, [parts].flat().map(contentOf)]);
-  return { kind: 'parsed', value: Object.fromEntries(fields) };
+  if (mediaTypeIn(headers['content-type']) !== MULTIPART) return body;
+  return Object.fromEntries(Object.entries(Object(body)).map(([name, parts]) => [name, [parts].flat().map(contentOf)]));
 }
 
 /** With `attachFieldsToBody: true`, @fastify/multipart gives parts that hold streams, and each other. */

@@ -1,6 +1,6 @@
 import type { Write as DynamoDBWrite } from '../../../shared/database.js';
 import type { Operation } from '../../core/operation.js';
-import { Guard, operationFor } from '../../http/guard.js';
+import { Guard } from '../../http/guard.js';
 import type { AppOptions } from '../../http/options.js';
 import { lazyDynamoDBStore } from '../../stores/dynamodb/lazy-store.js';
 import { refuseRedirectsInSteps, responseOrRedirect } from './redirects.js';
@@ -37,11 +37,11 @@ export function withIdempotency<
     const reply = await guard.run(call, async (exchange) => {
       const toNeutral = (respond: () => Response | Promise<Response>) =>
         responseOrRedirect(respond).then(responseOfWeb);
-      const idempotency = operationFor(exchange, toNeutral);
+      const idempotency = exchange.operationFor(toNeutral);
       refuseRedirectsInSteps(idempotency);
       Object.assign(request, { idempotency });
       const response = await responseOrRedirect(() => handler(source as WithOperation<Source, Write>, ...rest));
-      if (!exchange.isIdle()) return responseOfWeb(response);
+      if (!exchange.attempt.isIdle) return responseOfWeb(response);
       notHeld = response;
       return undefined;
     });

@@ -1,21 +1,7 @@
 // Translates between the neutral HTTP layer and the standard `Request` and `Response`.
-import {
-  BodyTooLargeError,
-  type HttpRequest,
-  MAX_BODY_BYTES,
-  parseQuery,
-  type RequestBody,
-} from '../../http/request.js';
-import {
-  declaredStream,
-  endlessBody,
-  OPEN_BODY_LIMIT_MS,
-  oversizedBody,
-  type ProxyResponse,
-  type Reply,
-  toBody,
-} from '../../http/response.js';
-import { fromHeaderList, toSendable } from '../../http/sendable.js';
+import { BodyTooLargeError, groupByName, type HttpRequest, MAX_BODY_BYTES, parseQuery } from '../../http/request.js';
+import { type Body, isEventStream, OPEN_BODY_LIMIT_MS, type Reply, toBody, unstorable } from '../../http/response.js';
+import { ownHeaders, toSendable } from '../../http/sendable.js';
 
 type Chunks = { getReader(): Pick<ReadableStreamDefaultReader<Uint8Array | string>, 'read' | 'cancel'> };
 
@@ -28,7 +14,7 @@ export function requestOfWeb(request: Request, readBody: HttpRequest['readBody']
 // When a clone is garbage collected, some versions of Node (20.19 is one) cancel the body of its original.
 const clones = new WeakMap<Request, Request>();
 
-export async function readCopyOfBody(request: Request, maxBytes: number): Promise<RequestBody> {
+export async function readCopyOfBody(request: Request, maxBytes: number) {
   if (Number(request.headers.get('content-length')) > maxBytes) throw new BodyTooLargeError(maxBytes);
   if (request.bodyUsed) {
     throw new TypeError("The request's body has been read, so it cannot be compared. Read `request.clone()` instead.");
@@ -37,36 +23,32 @@ export async function readCopyOfBody(request: Request, maxBytes: number): Promis
   clones.set(request, clone);
   const bytes = await readWhole(clone.body, maxBytes);
   if (typeof bytes === 'string') throw new BodyTooLargeError(maxBytes);
-  return { kind: 'bytes', bytes };
+  return { kind: 'bytes', bytes } as const;
 }
 
 /** The neutral form of a response, without the headers that it only inherited from `outerHeaders`. */
-export async function responseOfWeb(response: Response, outerHeaders?: Headers): Promise<ProxyResponse> {
+export async function responseOfWeb(response: Response, outerHeaders?: Headers) {
   if (typeof response?.headers?.get !== 'function') throw new TypeError('The handler did not return a `Response`.');
   const { status: statusCode, headers } = response;
-  const body = await bodyOfStream(response.body, (name) => headers.get(name));
-  return { statusCode, ...fromHeaderList(headers, outerHeaders ?? []), ...body };
+  const body = await bodyOfStream(response.body, headers.get('content-type'));
+  return { statusCode, ...ownHeaders(groupByName(headers), groupByName(outerHeaders ?? [])), ...body };
 }
 
-export async function bodyOfStream(
-  stream: Chunks | null,
-  header: (name: string) => unknown,
-): Promise<Pick<ProxyResponse, 'body' | 'isBase64Encoded'>> {
-  const declared = declaredStream(header);
-  const bytes = await readWhole(stream, MAX_BODY_BYTES, declared ? 0 : OPEN_BODY_LIMIT_MS);
-  if (!declared && typeof bytes !== 'string') return toBody(bytes);
-  return { body: declared ?? (bytes === 'tooLong' ? oversizedBody() : endlessBody()) };
+export async function bodyOfStream(stream: Chunks | null, contentType: unknown): Promise<Body> {
+  const bytes = await readWhole(stream, MAX_BODY_BYTES, isEventStream(contentType) ? 0 : OPEN_BODY_LIMIT_MS);
+  if (isEventStream(contentType)) return unstorable('streamed');
+  return typeof bytes === 'string' ? unstorable(bytes) : toBody(bytes);
 }
 
 export function toWebResponse(reply: Reply, outerHeaders?: Headers): Response {
-  const { status, headers: own, bytes } = toSendable(reply);
+  const { status, headers: own, content } = toSendable(reply);
   const headers = new Headers(outerHeaders);
   for (const [name, values] of own) {
     if (name !== 'set-cookie') headers.delete(name);
-    for (const value of values) headers.append(name, value);
+    for (const value of [values].flat()) headers.append(name, value);
   }
-  // A 204 must have no body at all.
-  return new Response(bytes.length > 0 ? bytes : null, { status, headers });
+  // A 204 must have no body at all, and text would bring a content type of its own.
+  return new Response(content.length > 0 ? Buffer.from(content) : null, { status, headers });
 }
 
 async function readWhole(stream: Chunks | null, maxBytes: number, limitMs?: number) {

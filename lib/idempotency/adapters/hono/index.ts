@@ -2,7 +2,7 @@ import type { Context, Env, MiddlewareHandler } from 'hono';
 import type { Write as DynamoDBWrite } from '../../../shared/database.js';
 import type { Operation } from '../../core/operation.js';
 import { fieldsOfFormData } from '../../http/body.js';
-import { Guard, operationFor, refuseSecondPass } from '../../http/guard.js';
+import { Guard, refuseSecondPass } from '../../http/guard.js';
 import { watchWrites } from '../../http/last-writes.js';
 import type { AppOptions } from '../../http/options.js';
 import type { RequestBody } from '../../http/request.js';
@@ -49,12 +49,12 @@ export function idempotency<AppEnv extends Env = any, Write = DynamoDBWrite>(
     }
 
     if (exchange.kind === 'reply') return send(exchange);
-    const operation = operationFor<Response, Write>(exchange, async (respond) => hold(await respond()));
+    const operation = exchange.operationFor<Response>(async (respond) => hold(await respond()));
     c.set('idempotency', operation);
 
     const handlerIndex = c.req.routeIndex + 1;
     // Middleware between us and the handler, such as `timeout()`, may answer while the handler goes on.
-    const isHandlerOver = () => c.req.routeIndex <= handlerIndex || exchange.isIdle();
+    const isHandlerOver = () => c.req.routeIndex <= handlerIndex || exchange.attempt.isIdle;
     let hasAnswer = false;
     const wroteLast = watchWrites(operation, () => hasAnswer);
     const giveUp = async (error: unknown): Promise<Reply | undefined> => {
@@ -70,8 +70,8 @@ export function idempotency<AppEnv extends Env = any, Write = DynamoDBWrite>(
       if (!c.finalized) throw new TypeError('The handler did not return a `Response`.');
       const { status } = c.res;
       // A 307 or 308 sends the same key elsewhere.
-      if ((status === 307 || status === 308) && !reachedRoute(c)) return await exchange.forget();
-      if (!c.error && !exchange.isIdle() && (status < 400 || reachedRoute(c))) held = await hold(c.res);
+      if ((status === 307 || status === 308) && !reachedRoute(c)) return await exchange.attempt.forget();
+      if (!c.error && !exchange.attempt.isIdle && (status < 400 || reachedRoute(c))) held = await hold(c.res);
       if (held && !isHandlerOver() && !(await wroteLast())) throw new TypeError(WROTE_EARLY);
     } catch (error) {
       const reply = await giveUp(error);

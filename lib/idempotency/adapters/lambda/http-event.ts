@@ -6,7 +6,7 @@ import {
   mediaTypeIn,
   parseQuery,
   type Query,
-  splitTarget,
+  splitAt,
 } from '../../http/request.js';
 import { bytesIn, headerIn, isProxyResponse, type Reply } from '../../http/response.js';
 
@@ -49,7 +49,7 @@ export function requestOfEvent(event: HttpEvent): HttpRequest {
   const { body } = event;
   return {
     method: (http?.method ?? event.httpMethod ?? event.method ?? '').toUpperCase(),
-    path: targetOf(event).path,
+    path: targetOf(event)[0],
     query: queryOf(event),
     header: (name) => headerOf(event, name),
     readBody: () =>
@@ -75,11 +75,10 @@ export function serviceMarksOf(event: HttpEvent, { functionName }: { functionNam
   return marks.map((mark) => digest(mark).slice(0, MARK_LENGTH));
 }
 
-function targetOf(event: HttpEvent): { path: string; queryString?: string } {
+function targetOf(event: HttpEvent): [path: string, queryString?: string] {
   // VPC Lattice alone leaves the query on the path.
   const latticeTarget = requestContextOf(event).serviceArn ? event.path : event.raw_path;
-  if (latticeTarget) return splitTarget(latticeTarget);
-  return { path: event.rawPath ?? event.path ?? '', queryString: event.rawQueryString };
+  return latticeTarget ? splitAt('?', latticeTarget) : [event.rawPath ?? event.path ?? '', event.rawQueryString];
 }
 
 /** A header's value, with repeats joined by commas. `name` is in lower case. */
@@ -87,7 +86,7 @@ export const headerOf: (event: HttpEvent, name: string) => string | undefined = 
 
 /** The decoded query, each name with its values in the order sent. */
 export function queryOf(event: HttpEvent): Query {
-  const { queryString } = targetOf(event);
+  const [, queryString] = targetOf(event);
   if (queryString) return parseQuery(queryString);
   // Load balancers alone leave their parameters encoded.
   const decode = requestContextOf(event).elb ? decodeOrKeep : String;

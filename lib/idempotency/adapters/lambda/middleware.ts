@@ -63,10 +63,10 @@ function follow<Write>(request: Request<HttpEvent, Write>, exchange: Exchange<Wr
   const { event, context } = request;
   /** The status of a response that has passed our `after` hook. The handler's work then stands. */
   let passedStatus: number | undefined;
-  const chain = new Chain(request, end, () => passedStatus ?? exchange.discard());
+  const chain = new Chain(request, end, () => passedStatus ?? exchange.attempt.discard());
   // Middy passes its timeout's response off as the handler's.
-  const wroteLast = watchWrites(exchange.operation, () => chain.hasAnswer);
-  context.idempotency = exchange.operation;
+  const wroteLast = watchWrites(exchange.attempt.operation, () => chain.hasAnswer);
+  context.idempotency = exchange.attempt.operation;
 
   async function end(response: unknown): Promise<unknown> {
     const { failure } = chain;
@@ -80,11 +80,11 @@ function follow<Write>(request: Request<HttpEvent, Write>, exchange: Exchange<Wr
       await exchange.finish({ statusCode: passedStatus, body: new UnstorableBody('a later hook threw') });
       return response;
     }
-    if (!exchange.isIdle() && hasTimedOut(failure?.error, response, context)) {
+    if (!exchange.attempt.isIdle && hasTimedOut(failure?.error, response, context)) {
       const timedOut = await exchange.abandon();
       return response === undefined || exchange.willStore(response) ? resultOf(event, timedOut) : response;
     }
-    if (failure) exchange.discard();
+    if (failure) exchange.attempt.discard();
     // An error handler registered after this middleware may have made the error a response of its own.
     const isError = failure && (response === undefined || statusOf(response) < 400);
     const reply = await (isError ? exchange.fail(failure.error) : exchange.finish(response));

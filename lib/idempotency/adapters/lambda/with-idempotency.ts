@@ -41,7 +41,7 @@ export function withIdempotency<
       throw new TypeError('withIdempotency(): the handler takes a callback. Remove it, and return the response.');
     }
     const event = given as Event;
-    const reply = await guard.run(callOf('withIdempotency()', event, context), ({ operation }) => {
+    const reply = await guard.run(callOf('withIdempotency()', event, context), ({ attempt: { operation } }) => {
       if (isMiddyStack) operation.write = refuseWrite;
       return handler(event, Object.assign(context as OwnContext, { idempotency: operation }), ...rest);
     });

@@ -53,7 +53,7 @@ export function Idempotent(options: Partial<IdempotencyOptions> = {}): MethodDec
   return (controller, method, descriptor) => {
     if (!descriptor) throw new TypeError('@Idempotent(): put it on each method, not on the controller.');
     refuseOwnResponse(controller, method);
-    descriptor.value = notingEntry(controller, method, descriptor.value as never);
+    Object.assign(descriptor, { value: notingEntry(controller, method, descriptor.value as () => unknown) });
     SetMetadata(ROUTE_OPTIONS, options)(controller, method, descriptor);
     // After the method's other decorators, so that no interceptor comes between this one and the handler.
     void Promise.resolve().then(() =>

@@ -1,10 +1,10 @@
 import { type CallHandler, type ExecutionContext, type NestInterceptor, type OnModuleInit, Req } from '@nestjs/common';
 import type { HttpAdapterHost } from '@nestjs/core';
 import { from, lastValueFrom } from 'rxjs';
-import { Guard, operationFor } from '../../http/guard.js';
+import { commitHeld } from '../../http/commit.js';
+import { Guard } from '../../http/guard.js';
 import type { AppOptions } from '../../http/options.js';
 import { lazyDynamoDBStore } from '../../stores/dynamodb/lazy-store.js';
-import { commitHeld } from '../fastify/commit.js';
 import { addHooks } from '../fastify/held-reply.js';
 import { afterResponse, parametersOf, platformOf, sendResult } from './platform.js';
 
@@ -41,11 +41,7 @@ export const handlerWatch: NestInterceptor = {
 };
 
 /** Nest has no hook between the pipes and the handler. So the handler gets the request as one more argument. */
-export function notingEntry<Handler extends () => unknown>(
-  controller: object,
-  method: string | symbol,
-  handler: Handler,
-) {
+export function notingEntry(controller: object, method: string | symbol, handler: () => unknown): unknown {
   const index = Math.max(handler.length, ...parametersOf(controller, method).map(({ index }) => index + 1));
   Req()(controller, method, index);
   const noting = new Proxy(handler, {
@@ -96,39 +92,39 @@ export class IdempotencyInterceptor implements NestInterceptor, OnModuleInit {
     const exchange = await platform.admit(guard, request, response);
     if (!exchange) return afterResponse(response);
 
-    exchange.operation.refuseInstances();
-    request.idempotency = operationFor(exchange, async (respond) => {
+    exchange.attempt.operation.refuseInstances();
+    request.idempotency = exchange.operationFor(async (respond) => {
       await respond();
       throw new TypeError('`ifConditionFails` must throw, since what it returns would miss the interceptors.');
     });
     const call: HandlerCall = {};
     calls.set(request, call);
     let isOwn = true;
-    const held = platform.hold(response, () => isOwn && !exchange.isIdle());
+    const held = platform.hold(response, () => isOwn && !exchange.attempt.isIdle);
     const result = resultOf(next);
     await Promise.allSettled([result]);
 
-    if (call.state === 'returned' && !exchange.isIdle()) {
-      await commitHeld(exchange, held, async () => {
-        const value = await result;
-        if (held.isOpen) await sendResult(server, context.getHandler(), response, value);
-        return held.ended;
-      });
+    if (call.state === 'returned' && !exchange.attempt.isIdle) {
+      const respond = async (value: unknown) =>
+        held.isOpen && sendResult(server, context.getHandler(), response, value);
+      await commitHeld(
+        exchange,
+        held,
+        result.then(respond).then(() => held.ended),
+      );
       return afterResponse(response);
     }
 
     isOwn = false;
     // An interceptor that has answered may not start the handler later.
     call.result ??= Promise.resolve();
-    const release = async (error?: unknown) => (call.isEntered ? exchange.fail(error) : void (await exchange.forget()));
+    const release = async (error?: unknown) =>
+      call.isEntered ? exchange.fail(error) : void (await exchange.attempt.forget());
     const released = call.result.then(() => release(), release);
     // After a timeout the caller need not wait for the handler, but the key does.
     const reply = call.state === 'running' ? undefined : await released;
-    if (reply) {
-      held.send(reply);
-      return afterResponse(response);
-    }
-    if (!held.isOpen) held.letGo();
-    return result;
+    if (reply) held.send(reply);
+    else if (!held.isOpen) held.letGo();
+    return reply ? afterResponse(response) : result;
   }
 }

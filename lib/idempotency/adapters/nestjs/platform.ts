@@ -44,7 +44,8 @@ export async function sendResult(server: HttpServer, handler: object, response: 
 
 /** Waits until the response is out, and keeps Nest from sending a second one. */
 export async function afterResponse(response: Response | FastifyReply): Promise<void> {
-  await Promise.allSettled([finished('raw' in response ? response.raw : response)]);
+  const raw = 'raw' in response ? response.raw : response;
+  if (!raw.writableEnded) await Promise.allSettled([finished(raw)]);
   for (const method of ['send', 'redirect', 'render', 'view']) Reflect.set(response, method, () => {});
 }
 
