@@ -63,12 +63,6 @@ export function reportOf(verdict: Verdict<unknown>, ofProblem: Outcome = 'failed
   if (verdict.kind === 'replay') return { outcome: 'replayed', operationId, tookOver: false };
   if (verdict.kind === 'result') return { outcome: verdict.outcome, operationId, tookOver: false };
   const { code, subject, error } = verdict;
-  return {
-    outcome: code === 'store_unavailable' ? 'failed' : ofProblem,
-    code,
-    subject,
-    operationId,
-    tookOver: false,
-    error,
-  };
+  const outcome = code === 'store_unavailable' ? 'failed' : ofProblem;
+  return { outcome, code, subject, operationId, tookOver: false, error };
 }

@@ -5,11 +5,9 @@ import type { Taken } from '../core/store.js';
 export const contentOf = ({ leaseMs, lifeMs, response, durable, ...content }: NewRecord): string =>
   JSON.stringify(content);
 
-export function takenBy(
-  content: string | undefined,
-  response: string | undefined,
-  times: Record<string, unknown>,
-): Taken {
+type Times = Record<'now' | 'leaseEndsAtMs' | 'expiresAtMs', unknown>;
+
+export function takenBy(content: string | undefined, response: string | undefined, times: Times): Taken {
   const record = content && JSON.parse(content);
   if (record) {
     record.leaseEndsAtMs = Number(times.leaseEndsAtMs);

@@ -31,11 +31,7 @@ const PARTS_OUTLIVE_RECORD_MS = 24 * 3600_000;
 export const expiryOf = (expiresAtMs: number) => ({ expiresAtMs, expiresAt: Math.ceil(expiresAtMs / 1000) });
 
 /** Parts are written before the record that names them, so a record's text is always whole. */
-export async function pack(
-  text: string,
-  expiresAtMs: number,
-  { database, tableName, deadline }: Table,
-): Promise<PackedText> {
+export async function pack(text: string, expiresAtMs: number, table: Table): Promise<PackedText> {
   if (text.length <= MAX_PLAIN_BYTES && Buffer.byteLength(text) <= MAX_PLAIN_BYTES) return text;
   const bytes = gzipSync(text, { level: text.length <= MAX_THOROUGH_BYTES ? 6 : 1 });
   if (bytes.length <= PART_BYTES) return bytes;
@@ -44,7 +40,7 @@ export async function pack(
   const puts = keysOf(packed).map((pk, index) => {
     const part = bytes.subarray(index * PART_BYTES, (index + 1) * PART_BYTES);
     const Item = { pk, format: FORMAT, part, ...expiryOf(expiresAtMs + PARTS_OUTLIVE_RECORD_MS) };
-    return database.write([{ Put: { TableName: tableName, Item } }], deadline);
+    return table.database.write([{ Put: { TableName: table.tableName, Item } }], table.deadline);
   });
   await Promise.all(puts);
   return packed;
