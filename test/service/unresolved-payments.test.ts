@@ -292,6 +292,16 @@ test.each(['pm_unknown', 'pm_unusable', 'pm_unusableSilently'])(
   },
 );
 
+test('Retry-After stays short for a key that has only waited for its reference', async () => {
+  const order = { ...ORDER, reference: randomUUID(), captureMethod: 'manual' };
+  const [{ json: holder }, waiting] = [await service.api.pay(undefined, order), randomUUID()];
+  for (let polls = 0; polls < 8; polls++) expect((await service.api.pay(waiting, order)).status).toBe(409);
+  await service.api.cancel(holder.id);
+  service.stripeFaults.inject('down');
+  const { status, headers } = await service.api.pay(waiting, order);
+  expect([status, Number(headers.get('retry-after')) < 60]).toEqual([503, true]);
+});
+
 test('Retry-After grows with the age of the operation, which then raises the alarm', async () => {
   service.stripeFaults.inject('down');
   const waits = [];

@@ -67,8 +67,8 @@ export function failedAttempt(call: TenantCall, route: RouteName, operation: Ope
     call.log.measure('UnknownOutcomes');
     if (attempt > 1 && ageMs > STUCK_AFTER_MS) call.log.measure('StuckOutcomes');
   }
-  // A failure that has lasted long is likely to last longer.
-  const seconds = Math.ceil(Math.min(Math.max(2 ** (attempt - 1) / 2, ageMs / 4000, 1), LONGEST_RETRY_AFTER_SECONDS));
+  // A failure that has lasted long is likely to last longer. Attempts say nothing: a wait for a reference makes many.
+  const seconds = Math.ceil(Math.min(Math.max(ageMs / 4000, 1), LONGEST_RETRY_AFTER_SECONDS));
   const response = problem(code, { outcome: 'unknown', paymentId, refundId });
   return { ...response, headers: { ...response.headers, 'Retry-After': String(seconds) } };
 }
