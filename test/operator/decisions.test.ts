@@ -51,6 +51,19 @@ test('a cancel that comes too late says so, and records the charge', async () =>
   expect(await ops('inspect', paymentId)).toMatchObject({ state: 'recorded', record: { status: 'succeeded' } });
 });
 
+test('ops inspect shows how much of a payment was captured and refunded', async () => {
+  const { id } = await shop.client.createPayment({ ...ORDER, amount: 5000, captureMethod: 'manual' });
+  await shop.client.capturePayment(id, { amount: 4000 });
+  await shop.client.createRefund(id, { amount: 1500 });
+  const { lines } = await shop.run('ops', 'inspect', id);
+  expect(lines.join('\n')).toMatch(/Amount +50.00 USD.*Captured +40.00 USD\nRefunded +15.00 USD/s);
+});
+
+test.each(['logs errors', 'republish'])('ops %s asks for a stack, and opens no local data', async (task) => {
+  const result = await shop.run('ops', ...task.split(' '));
+  expect(result).toMatchObject({ code: 1, stderr: expect.stringMatching(/^This needs --stack/) });
+});
+
 test('a refund that was not made is ended, but not while Stripe is down, and its return can then be refunded', async () => {
   const { payment, fields, refundId, refunded } = await unresolvedRefund('instead');
   expect((await ops('unresolved')).data).toMatchObject([

@@ -2,9 +2,9 @@ import { Command, Option } from '@commander-js/extra-typings';
 import { type DateRange, readDateRange } from '../../shared/date-range.js';
 import { usageError } from './command.js';
 
-export const stackCommand = (name: string) =>
+export const stackCommand = (name: string, ifAbsent = "Default: the local runner's data.") =>
   new Command(name)
-    .option('--stack <name>', "The CloudFormation stack (or set PAYMENTS_STACK). Default: the local runner's data.")
+    .option('--stack <name>', `The CloudFormation stack (or set PAYMENTS_STACK). ${ifAbsent}`)
     .option('--region <region>', 'Default: that of your AWS profile.');
 
 export const FROM = new Option(

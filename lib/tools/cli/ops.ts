@@ -4,7 +4,7 @@ import * as payments from '../../payments/index.js';
 import { formatAmount } from '../../shared/currencies.js';
 import { UserError } from '../../shared/user-error.js';
 import * as decisions from '../operator/decide.js';
-import { openDeployment, stackOf, type Target } from '../operator/deployment.js';
+import { openDeployment, openStack, type Target } from '../operator/deployment.js';
 import { type LogSearch, searchLogs } from '../operator/logs.js';
 import { findOperation, operationView, unresolvedOperations, viewOf } from '../operator/operations.js';
 import { Outbox } from '../operator/outbox.js';
@@ -13,6 +13,7 @@ import { checkDeployment } from '../operator/status.js';
 import { printJson, printRows } from '../terminal.js';
 import { EXIT, JSON_OPTION, usageError } from './command.js';
 import { FROM, rangeOf, stackCommand, TO } from './operator-options.js';
+import { movedRows } from './rows.js';
 
 const HOUR_MS = 3600_000;
 
@@ -22,8 +23,8 @@ export const command = new Command('ops').description(
   'Find out what is behind an alarm, and resolve it, across all tenants. See docs/guides/on-call.md.',
 );
 
-function task(name: string, description: string) {
-  const added = stackCommand(name).description(description).addOption(JSON_OPTION);
+function task(name: string, description: string, ifNoStack?: string) {
+  const added = stackCommand(name, ifNoStack).description(description).addOption(JSON_OPTION);
   command.addCommand(added);
   return added;
 }
@@ -44,7 +45,8 @@ task('inspect', 'Show all that is known of a payment or a refund.')
   .argument('<id>', 'Its id, or the operationId of a log line.', idOf)
   .action(async (id, options) => {
     const view = operationView(await findOperation(await openDeployment(options), id));
-    print(options, view, Object.entries(fieldsOf(view)));
+    const moved = view.record && 'disputes' in view.record ? movedRows(view.record) : [];
+    print(options, view, [...Object.entries(fieldsOf(view)), ...moved]);
   });
 
 task('cancel', 'Make sure that a payment can never take money.')
@@ -66,7 +68,7 @@ task('decide', 'End an unresolved refund, or a payment of an earlier release, th
     return end(id, options, (services, record) => decisions.decide(services, record, options.made));
   });
 
-task('logs', 'Count the matching log lines by cause. Default: the last hour.')
+task('logs', 'Count the matching log lines by cause. Default: the last hour.', 'Required.')
   .argument('<what>', 'A metric, an id, or "errors".', searchOf)
   .addOption(FROM)
   .addOption(TO)
@@ -75,7 +77,7 @@ task('logs', 'Count the matching log lines by cause. Default: the last hour.')
     const usualFromMs = 'id' in search ? payments.createdAtMsOf(search.id) : Math.min(asked.toMs, Date.now()) - HOUR_MS;
     const fromMs = options.from ? asked.fromMs : usualFromMs;
     const toMs = Math.min(asked.toMs, Date.now() + payments.CLOCK_SKEW_MS);
-    const data = await searchLogs(stackOf(await openDeployment(options)), search, { fromMs, toMs });
+    const data = await searchLogs((await openStack(options)).stack, search, { fromMs, toMs });
     const rows = data.map(({ count, latestAtMs, latest }) => ({
       Lines: count,
       Latest: new Date(latestAtMs).toISOString(),
@@ -89,18 +91,18 @@ task('logs', 'Count the matching log lines by cause. Default: the last hour.')
     print(options, { data }, tableOf(rows, `No line matches since ${new Date(fromMs).toISOString()}.`));
   });
 
-task('republish', "Publish the dead-letter queue's events again, and with --from all that has changed since then.")
+task('republish', "Publish the dead-letter queue's events again, and with --from all that changed since.", 'Required.')
   .addOption(FROM)
   .addOption(TO)
   .option('--start-pipe', 'Start the pipe first, if it has stopped.')
   .action(async (options) => {
     const range = rangeOf(options);
     if (options.to && !options.from) throw usageError('--to needs --from.');
-    const deployment = await openDeployment(options);
-    const outbox = await Outbox.open(stackOf(deployment));
+    const { stack, services } = await openStack(options);
+    const outbox = await Outbox.open(stack);
     const startsPipe = Boolean(options.startPipe) && outbox.pipe.CurrentState !== 'RUNNING';
     if (startsPipe) await outbox.startPipe();
-    const result = await republish(outbox, deployment.services, options.from ? range : undefined);
+    const result = await republish(outbox, services, options.from ? range : undefined);
     print(options, { startsPipe, ...result }, [
       ['Pipe', startsPipe ? 'starting' : outbox.pipe.CurrentState],
       ['Events read from the stream', result.fromStream],

@@ -1,22 +1,25 @@
 import type { Payment, Refund } from '../../client/index.js';
 import { formatAmount } from '../../shared/currencies.js';
 
-export function paymentRows(payment: Payment): string[][] {
-  const { id, reference, status, amount, amountCaptured, amountRefunded, currency, nextAction, disputes } = payment;
-  const inCurrency = (minorUnits: number) => formatAmount(minorUnits, currency);
-  // A response that an earlier version stored has no `disputes` or `amountCaptured`, and is replayed as it is.
-  const rows = [
-    ['Payment', id],
-    ['Reference', reference],
-    ['Status', status],
-    ['Amount', `${inCurrency(amount)}${payment.livemode ? '' : ' (no real money)'}`],
-    ['Captured', amountCaptured > 0 && amountCaptured !== amount && inCurrency(amountCaptured)],
-    ['Refunded', amountRefunded > 0 && inCurrency(amountRefunded)],
-    ['Redirect to', nextAction?.redirectUrl],
-    ...(disputes ?? []).map((dispute) => ['Dispute', `${dispute.status}, ${inCurrency(dispute.amount)}`]),
-  ];
-  return rows.filter((row): row is string[] => typeof row[1] === 'string');
-}
+const withValues = (rows: unknown[][]) => rows.filter((row): row is string[] => typeof row[1] === 'string');
+
+export const paymentRows = (payment: Payment): string[][] =>
+  withValues([
+    ['Payment', payment.id],
+    ['Reference', payment.reference],
+    ['Status', payment.status],
+    ['Amount', `${formatAmount(payment.amount, payment.currency)}${payment.livemode ? '' : ' (no real money)'}`],
+    ...movedRows(payment),
+    ['Redirect to', payment.nextAction?.redirectUrl],
+  ]);
+
+/** A response that an earlier version stored has no `disputes` or `amountCaptured`, and is replayed as it is. */
+export const movedRows = ({ amount, amountCaptured, amountRefunded, currency, disputes = [] }: Payment) =>
+  withValues([
+    ['Captured', amountCaptured > 0 && amountCaptured !== amount && formatAmount(amountCaptured, currency)],
+    ['Refunded', amountRefunded > 0 && formatAmount(amountRefunded, currency)],
+    ...disputes.map((dispute) => ['Dispute', `${dispute.status}, ${formatAmount(dispute.amount, currency)}`]),
+  ]);
 
 export const refundRows = ({ id, status, amount, currency, reference }: Refund): string[][] => [
   ['Refund', `${id}, ${status}, ${formatAmount(amount, currency)}`],

@@ -49,7 +49,10 @@ async function runtimeOfRunner(): Promise<Runtime> {
   return createRuntime(settings, client);
 }
 
-export function stackOf({ stack }: Deployment): Stack {
-  if (!stack) throw new UserError('This works only on a deployment on AWS. Pass --stack.');
-  return stack;
+/** For a command that needs what only AWS has. */
+export async function openStack(target: Target) {
+  const deployment =
+    (target.stack ?? process.env.PAYMENTS_STACK) === undefined ? undefined : await openDeployment(target);
+  if (deployment?.stack) return { ...deployment, stack: deployment.stack };
+  throw new UserError('This needs --stack. The local runner prints its own log, and has no dead-letter queue.');
 }

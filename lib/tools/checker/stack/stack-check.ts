@@ -5,7 +5,7 @@ import { METRICS_DIMENSION, METRICS_NAMESPACE, type MetricName } from '../../../
 import type { Authorization } from '../../../client/internal.js';
 import { listAll, type Services } from '../../../payments/index.js';
 import { UserError } from '../../../shared/user-error.js';
-import { openDeployment, stackOf, type Target } from '../../operator/deployment.js';
+import { openStack, type Target } from '../../operator/deployment.js';
 import { Outbox } from '../../operator/outbox.js';
 import type { Stack } from '../../operator/stack.js';
 import { httpEndpoint } from '../http-endpoint.js';
@@ -29,8 +29,8 @@ export async function checkStack(
   authorize: (url: URL, region: string) => Promise<Authorization>,
   waitMs: number,
 ): Promise<Finding[]> {
-  const deployment = await openDeployment(target);
-  const stack = stackOf(deployment);
+  const deployment = await openStack(target);
+  const { stack } = deployment;
   const { mode, deploymentId, metricsId = deploymentId } = stack.settings;
   if (mode === 'live') throw new UserError('This stack is live, and the check makes payments. Nothing was sent.');
 
