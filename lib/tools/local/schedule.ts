@@ -20,8 +20,9 @@ export async function startReconciler(reconcile: LocalFunction, config: LocalCon
 
   // If this fails, the next `settle` goes on with it.
   await run({ task: 'migrate' });
-  // The schedule goes on across restarts, so a runner that has been off catches up at once.
-  const lagMs = await reconcilerLagMs(servicesFor(createRuntime(storage.settings, storage.client)));
-  void runEvery(config.reconcileIntervalSeconds, { shard: 0 }, lagMs);
+  // The schedule goes on across restarts, so a runner that has been off, or cannot tell, runs at once.
+  void reconcilerLagMs(servicesFor(createRuntime(storage.settings, storage.client)))
+    .catch(() => Number.POSITIVE_INFINITY)
+    .then((lagMs) => runEvery(config.reconcileIntervalSeconds, { shard: 0 }, lagMs));
   void runEvery(Math.min(config.reconcileIntervalSeconds, SETTLE_INTERVAL_SECONDS), { task: 'settle' });
 }
