@@ -1,14 +1,5 @@
 import { parseJson } from '../../../shared/json.js';
-
-interface Envelope {
-  readonly eventSource?: unknown;
-  readonly body?: unknown;
-  readonly Sns?: Envelope;
-  readonly TopicArn?: unknown;
-  readonly Message?: unknown;
-  readonly 'detail-type'?: unknown;
-  readonly detail?: unknown;
-}
+import type { Envelope } from './message-sources.js';
 
 /** What records of format 1 took for a message's content. Part of that format. */
 export function format1PayloadOf(input: unknown): unknown {

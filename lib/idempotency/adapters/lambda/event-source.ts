@@ -1,23 +1,10 @@
-interface UnknownEvent {
-  readonly httpMethod?: unknown;
-  readonly method?: unknown;
-  readonly raw_path?: unknown;
-  readonly apiPath?: unknown;
-  readonly methodArn?: unknown;
-  readonly routeArn?: unknown;
-  readonly Records?: readonly ({ readonly cf?: { readonly request?: unknown } } | null)[] | null;
-  readonly requestContext?: {
-    readonly http?: { readonly method?: unknown } | null;
-    readonly serviceArn?: unknown;
-    readonly connectionId?: unknown;
-  } | null;
-}
+import type { Envelope } from '../function/message-sources.js';
 
 const USE_FUNCTION_WRAPPER = 'Wrap the work in idempotent() instead, and give it a `key`, a `tenant` and a `payload`.';
 
 /** Why the HTTP adapters cannot take this event, and what to do instead. Nothing if they can. */
 export function whyUnsupported(input: unknown): string | undefined {
-  const event: UnknownEvent = Object(input);
+  const event: Envelope = Object(input);
   const { Records, requestContext } = event;
   if (Records?.[0]?.cf?.request) {
     return 'this is a Lambda@Edge event, whose body CloudFront may omit or cut short. Protect the origin instead.';
