@@ -1,5 +1,7 @@
 import express from 'express';
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { fingerprint } from '../../lib/idempotency/core/fingerprint.js';
 import { order, protect, useExpress, wrap } from '../support/express-apps.js';
 import { importRelease } from '../support/releases.js';
 
@@ -63,4 +65,12 @@ test('`problemMembers` adds what it added before', async () => {
     const { facts } = (await old(request)).problem;
     expect([facts.code, (await current(request)).problem.facts]).toEqual([expect.any(String), facts]);
   }
+});
+
+test('any value has the fingerprint that the last release gave it', async () => {
+  const before = await importRelease('7cabe55', 'lib/idempotency/core/fingerprint.ts');
+  const wide = fc.dictionary(fc.string({ unit: 'binary', maxLength: 3 }), fc.jsonValue(), { size: 'max', maxKeys: 24 });
+  const ignored = [['*', 'a'], ['']];
+  fc.assert(fc.property(wide, (value) => fingerprint(value) === before.fingerprint(value)));
+  fc.assert(fc.property(wide, (value) => fingerprint(value, ignored) === before.fingerprint(value, ignored)));
 });

@@ -34,15 +34,28 @@ function canonical(given: unknown, ignored: IgnoredPaths, depth: number, formOf:
   }
 
   const isArray = Array.isArray(value);
-  const parts: string[] = [];
-  for (const name of isArray ? value.keys() : Object.keys(value).sort()) {
+  let text = '';
+  for (const name of isArray ? value.keys() : sortedNames(value)) {
     const member = (value as Record<string, unknown>)[name];
     const ignoredBelow = ignored.length === 0 ? ignored : below(String(name), ignored);
     if (!ignoredBelow || (member === undefined && !isArray)) continue;
-    const text = canonical(member, ignoredBelow, depth + 1, formOf);
-    parts.push(isArray ? text : `${quoted(name as string)}:${text}`);
+    if (text !== '') text += ',';
+    if (!isArray) text += `${quoted(name as string)}:`;
+    text += canonical(member, ignoredBelow, depth + 1, formOf);
   }
-  return isArray ? `[${parts.join(',')}]` : `{${parts.join(',')}}`;
+  return isArray ? `[${text}]` : `{${text}}`;
+}
+
+/** Most objects have few members, and `sort` takes longer to start than they take to insert. */
+function sortedNames(value: object): string[] {
+  const names = Object.keys(value);
+  if (names.length > 16) return names.sort();
+  for (const [next, name] of names.entries()) {
+    let index = next;
+    for (; index > 0 && (names[index - 1] as string) > name; index--) names[index] = names[index - 1] as string;
+    names[index] = name;
+  }
+  return names;
 }
 
 // Most text needs no escape, and finding that out is quicker than a call of `JSON.stringify`.
