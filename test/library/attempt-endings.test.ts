@@ -9,6 +9,7 @@ const LEASE_MS = 30_000;
 const DAY_MS = 86400_000;
 const ADDRESS = { key: 'key' };
 const boom = () => Promise.reject(new Error('boom'));
+const sleep = (delayMs) => new Promise((resolve) => setTimeout(resolve, delayMs));
 const forever = () => gate().pass();
 const codeOf = (call) => call.catch((error) => error.code ?? error.message);
 let [memory, keys] = [];
@@ -178,10 +179,25 @@ describe('a transaction', () => {
     expect([work.runs[0].checkpoints, work.runs[0].signal.aborted, await debits()]).toEqual([{}, true, 0]);
   });
 
-  test("that commits beside another keeps that one's result", async () => {
+  test('waits for the commit of another, so that neither fails nor erases the other', async () => {
+    const transaction = (work) => memory.transaction((client) => work(client).finally(() => sleep(100)));
     const both = (operation) => Promise.all([debit(operation, 'a'), debit(operation, 'b')]);
-    await codeOf(wrap((operation) => both(operation).then(boom))({}));
+    await start(wrap((operation) => both(operation).then(forever), { transaction }));
+    await vi.advanceTimersByTimeAsync(200);
+    vi.setSystemTime(Date.now() + LEASE_MS);
     expect([await wrap(both)({}), await debits()]).toEqual([[1, 1], 2]);
+  });
+
+  test('that the store has given up holds no later write back when its work ends', async () => {
+    let work;
+    const transaction = (given) => {
+      work = given;
+      return boom();
+    };
+    const late = (operation) => debit(operation).catch(() => codeOf(work([])));
+    const { ending } = await start(wrap(late, { transaction }));
+    expect([(await keys.inspect(ADDRESS)).state, await debits()]).toEqual(['completed', 0]);
+    expect(await ending).toContain('given the transaction up');
   });
 
   test.each([1, 2, 3])('that the store runs %i times leaves the lease renewing afterwards', async (times) => {
@@ -243,4 +259,33 @@ test('an unfinished operation is kept for 30 days, however short the TTL', async
     await codeOf(work({}));
   }
   expect(work.runs.map(({ attempt }) => attempt)).toEqual([1, 2, 1]);
+});
+
+test('a record that has expired counts as none, though the store still holds it', async () => {
+  await wrap(() => 'done', {}, { ttlSeconds: 60 })({});
+  vi.setSystemTime(Date.now() + 60_000);
+  expect([await keys.inspect(ADDRESS), memory.records.size]).toEqual([undefined, 1]);
+});
+
+test('a step that ends while its start is being moved to a page keeps its result', async () => {
+  const sent = gate();
+  const put = async (record, ...rest) => {
+    if (record.subject === 'steps') {
+      sent.open();
+      await sleep(100);
+    }
+    return memory.put(record, ...rest);
+  };
+  const work = wrap(
+    async ({ step }) => {
+      step('email', sent.pass, { atMostOnce: true });
+      await sent.reached;
+      for (const name of ['a', 'b']) await step(name, () => 'x'.repeat(3000));
+      return boom();
+    },
+    { put },
+  );
+  const first = codeOf(work({}));
+  await vi.advanceTimersByTimeAsync(1000);
+  expect([await first, (await keys.inspect(ADDRESS)).steps.email]).toEqual(['boom', 'finished']);
 });
