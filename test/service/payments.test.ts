@@ -6,9 +6,10 @@ import { ORDER } from '../support/runner.js';
 import { CREATE, eventually, useService } from '../support/service.js';
 
 const service = useService();
-// The runner's own background work is left out.
+// Background work is left out: the reconciler's, and the runner's own reads of the table, which name no function.
+const isBackground = (proxy, name) => name === 'reconcile' || (proxy === service.storeFaults && name === undefined);
 const operations = (proxy) =>
-  proxy.calls.filter(({ headers }) => headers['x-function'] !== 'reconcile').map(({ operation }) => operation);
+  proxy.calls.filter(({ headers }) => !isBackground(proxy, headers['x-function'])).map(({ operation }) => operation);
 const pay = (fields, options) => service.api.pay(undefined, { ...ORDER, ...fields }, options);
 
 test('a payment takes 3 DynamoDB calls and 2 to the provider, and its replay 1 and none', async () => {
