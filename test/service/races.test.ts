@@ -85,3 +85,11 @@ test('a delayed cancel voids no authorization after its retry has said that it i
   await delayed;
   expect([intent.status, (await service.api.cancel(payment.id, {}, key)).status]).toEqual(['canceled', 200]);
 });
+
+test('a cancel that was in doubt is refused for good where the bank can only take the money', async () => {
+  const { json: payment } = await service.api.pay(undefined, { ...ORDER, paymentMethod: 'pm_bank_processing' });
+  const [key, outage] = [randomUUID(), service.stripeFaults.inject('down')];
+  expect((await service.api.cancel(payment.id, {}, key)).status).toBe(503);
+  outage.release();
+  expect((await service.api.cancel(payment.id, {}, key)).status).toBe(400);
+});

@@ -121,6 +121,15 @@ describe('after a stored 500', () => {
     expect(refunded()).toBe(600);
   });
 
+  test.each([
+    [500, 201],
+    [501, 409],
+  ])('when a refund of %i shows up and fails, a smaller one for its return gets a %i', async (amount, status) => {
+    await inDoubt('after', amount);
+    await service.api.notify(service.ledger.setStatus((await refund(amount)).json.providerId, 'failed'));
+    expect((await refund(300, randomUUID())).status).toBe(status);
+  });
+
   test('a refusal under the next key is not final', async () => {
     await inDoubt('later', 900);
     service.ledger.earlyErrors.push(stripeError(400, { message: 'Not now.' }));
