@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { parse, splitNumber } from 'lossless-json';
 
 /** A JSON number that a double would change, such as 9007199254740993. */
@@ -20,8 +20,8 @@ const MAY_HOLD_INEXACT_NUMBER = /(?:^|[:,[])\s*-?\d(?:[\d.]{15}|[\d.]*[eE])/;
 const LONG_NUMBER = /-?\d(?:[\d.]{15}|[\d.]*[eE])[\d.eE+-]*/y;
 // The exact parser takes over 30 bytes of memory for each character of a string.
 const MAX_EXACT_LENGTH = 2 ** 20;
-// Random, so that no document can hold it.
-const NUMBER_MARKER = randomUUID();
+// Random, so that no document can hold it. V8 parses all copies of a string this short into one.
+const NUMBER_MARKER = randomBytes(7).toString('base64url');
 
 /** The same numbers as `parseExactJson`, but `JSON.parse` does the parsing: it is far faster on long strings. */
 export function parseJson(text: string): unknown {

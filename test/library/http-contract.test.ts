@@ -17,9 +17,9 @@ const things = async () =>
 const codeOf = ({ status, problem }) => `${status} ${problem?.code}`;
 const objects = (count) => `[${'{},'.repeat(count)}{}]`;
 const HEAVY_BODIES = [
-  { body: gzipSync(objects(300_000)), headers: { 'content-encoding': 'gzip' } },
+  { body: gzipSync(objects(400_000)), headers: { 'content-encoding': 'gzip' } },
   { body: gzipSync(`"${' '.repeat(17e6)}"`), headers: { 'content-encoding': 'gzip' } },
-  { body: objects(300_000) },
+  { body: objects(400_000) },
   { body: 'a&'.repeat(30_000), headers: { 'content-type': 'application/x-www-form-urlencoded' } },
   {
     body: '--x\r\nContent-Disposition: form-data; name="a"\r\n\r\n\r\n'.repeat(30_000),

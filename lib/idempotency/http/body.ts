@@ -13,7 +13,7 @@ import {
 
 // A few kilobytes can unpack to gigabytes, and three bytes of JSON can parse to an object of a hundred.
 const MAX_PARSED_BYTES = 16 * 2 ** 20;
-const MAX_JSON_VALUES = 500_000;
+const MAX_JSON_VALUES = 750_000;
 const MAX_FORM_FIELDS = 20_000;
 /** A form with more text than this, files aside, counts by its bytes. */
 const MAX_FORM_TEXT = 2 * 2 ** 20;
