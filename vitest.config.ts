@@ -17,7 +17,8 @@ export default defineConfig({
     coverage: { include: ['lib/**/*.ts'], reporter: ['text', 'html'] },
     projects: [
       project('library', 'library', ['database']),
-      project('service', '{service,infra,caller,operator}', ['build', 'database', 'template']),
+      project('service', 'service', ['build', 'database', 'template']),
+      project('tools', '{infra,caller,operator}', ['build', 'database', 'template']),
       project('simulation', 'simulation', ['database']),
       project('format', 'format', ['build', 'database', 'template']),
       project('docs', 'docs', ['build'], { testTimeout: 180_000 }),
