@@ -24,7 +24,10 @@ const SHAPES = {
   'Request: JSON records with 64-bit ids': (bytes) => ({ body: records(bytes, (index) => 2n ** 62n + BigInt(index)) }),
   'Request: one long string and a 64-bit id': (bytes) => ({ body: `{"id":9007199254740993,"file":"${noise(bytes)}"}` }),
   'Request: a form': (bytes) =>
-    typed('application/x-www-form-urlencoded', fill(bytes, (index) => `field${index}=${randomUUID()}`).join('&')),
+    typed(
+      'application/x-www-form-urlencoded',
+      fill(bytes, (index) => `field${index}=${randomBytes(32).toString('hex')}`).join('&'),
+    ),
   'Request: a file upload': (bytes) => typed('multipart/form-data; boundary=edge', upload(bytes)),
   'Response: JSON records': (bytes) => ({ reply: records(bytes) }),
   'Response: incompressible': (bytes) => ({ reply: noise(bytes) }),
