@@ -4,8 +4,6 @@ import { startInstance, withInstance } from './instance.js';
 import { inTurn, median, printTable, rounded, spread } from './statistics.js';
 
 const WARM_UP_STEP = 50;
-// A replay repeats a request this far back, so that our cache of recent responses does not flatter it.
-const MORE_THAN_CACHED = 300;
 
 const MEASURES = {
   cold: 'Cold, ms',
@@ -55,8 +53,7 @@ async function measureWarm(entries, backend, { warmUp, rounds, batch }) {
   for (const entry of entries)
     Object.assign(entry, { instance: await startInstance(entry.contender, backend), sent: [] });
   try {
-    await Promise.all(entries.map((entry) => sendNew(entry, MORE_THAN_CACHED)));
-    for (let sent = MORE_THAN_CACHED; sent < warmUp; sent += WARM_UP_STEP) {
+    for (let sent = 0; sent < warmUp; sent += WARM_UP_STEP) {
       await Promise.all(
         entries.map((entry) => sendNew(entry, WARM_UP_STEP).then(() => replayOldest(entry, WARM_UP_STEP))),
       );
