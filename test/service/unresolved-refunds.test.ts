@@ -161,6 +161,24 @@ describe('after a stored 500', () => {
     ]).toEqual([200, 1]);
   });
 
+  test.each([
+    [
+      'its resend has failed',
+      async () => service.api.notify(service.ledger.setStatus((await refund(600)).json.providerId, 'failed')),
+    ],
+    ['an operator has ended it', decide],
+  ])('one that Stripe makes after %s is found with no webhook, though the scan has passed its time', async (_, end) => {
+    const sentAtMs = Date.now();
+    await end(await inDoubt('later', 600));
+    service.pass(24 * HOUR);
+    await service.api.reconcile();
+    service.ledger.deferred.pop()(sentAtMs);
+    service.pass(24 * HOUR);
+    await service.api.reconcile();
+    const { amountRefunded } = (await service.api.get(`/payments/${payment.id}`)).json;
+    expect([amountRefunded, service.api.total('DuplicateCharges')]).toEqual([600, 1]);
+  });
+
   test("an operator's decision gives way to what Stripe shows", async () => {
     expect(await decide(await inDoubt('after', 100))).toMatchObject({ status: 'succeeded' });
   });

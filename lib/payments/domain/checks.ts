@@ -1,4 +1,4 @@
-import { createdAtMsOf, type Dispute, isEnding, isFinal, isLive, type MoneyRecord } from './model.js';
+import { createdAtMsOf, type Dispute, isEnding, isFinal, isLive, type MoneyRecord, type Refund } from './model.js';
 
 const MINUTE_MS = 60_000;
 const DAY_MS = 86400_000;
@@ -9,6 +9,13 @@ const REFUND_CAN_FAIL_FOR_MS = 35 * DAY_MS;
 const CLOSED_DISPUTE_STATUSES = new Set(['won', 'lost', 'warning_closed', 'prevented']);
 
 export const isOpenDispute = ({ status }: Dispute): boolean => !CLOSED_DISPUTE_STATUSES.has(status);
+
+/** The failure reason of a refund that an operator has ended. */
+export const DECIDED_NOT_MADE = 'not_made';
+
+/** Whether the provider may still finish one of its sends. It would list that under the send's time, behind the scan. */
+export const hasOpenSend = ({ spentKeys, failureReason }: Refund): boolean =>
+  Boolean(spentKeys) || failureReason === DECIDED_NOT_MADE;
 
 /** Waits half the age, so that a month of checks costs about 30 reads of the provider's allowance of 500. */
 function nextCheckAtMs(sinceMs: number, nowMs: number): number {
@@ -32,8 +39,9 @@ export function checkTimeOf(record: MoneyRecord, nowMs: number): number | undefi
       return wasInDoubt && nowMs < createdAtMs + DAY_MS ? createdAtMs + DAY_MS : undefined;
     }
     case 'refund': {
-      const isTooOldToFail = record.status === 'succeeded' && nowMs - createdAtMs > REFUND_CAN_FAIL_FOR_MS;
-      return isFinal(record) || isTooOldToFail ? undefined : nextMs;
+      if (!isFinal(record) && record.status !== 'succeeded') return nextMs;
+      const mayBringNews = record.status === 'succeeded' || hasOpenSend(record);
+      return mayBringNews && nowMs - createdAtMs <= REFUND_CAN_FAIL_FOR_MS ? nextMs : undefined;
     }
   }
 }

@@ -1,5 +1,6 @@
 import { ALL_TIME } from '../../shared/date-range.js';
 import { changeOf } from '../domain/changes.js';
+import { DECIDED_NOT_MADE } from '../domain/checks.js';
 import type { MoneyRecord } from '../domain/model.js';
 import { isProviderError } from '../providers/provider.js';
 import { toRecord } from '../store/items.js';
@@ -30,7 +31,7 @@ export async function decideNotMade(services: Services, record: MoneyRecord): Pr
     const known = await recordRefundsOf(services, record);
     // Another account's list would be empty too.
     if (record.send) await fetchExisting(services, 'payment', record.send.paymentProviderId);
-    const { result } = await carryOut(services, planNotMade(services, known, record, 'not_made'));
+    const { result } = await carryOut(services, planNotMade(services, known, record, DECIDED_NOT_MADE));
     return refundIn(result, record) ?? record;
   }
   if (record.status !== 'unresolved' || !record.oldSend) return settleNow(services, record);

@@ -1,7 +1,7 @@
 import type { Item } from '../../shared/database.js';
 import { forEachAtMost } from '../../shared/for-each-at-most.js';
 import { changeOf } from '../domain/changes.js';
-import { isOpenDispute } from '../domain/checks.js';
+import { hasOpenSend, isOpenDispute } from '../domain/checks.js';
 import { isUnsettled, type MoneyRecord, type Payment, type Refund } from '../domain/model.js';
 import { carryOut, tryWrites } from '../operations/plan.js';
 import { recordObject, syncFromProvider } from '../operations/record.js';
@@ -55,7 +55,8 @@ async function checkPayment(services: Services, payment: Payment): Promise<Payme
 }
 
 async function checkRefund(services: Services, refund: Refund): Promise<Refund> {
-  const seen = refund.providerId && (await fetchExisting(services, 'refund', refund.providerId));
+  const seen =
+    !hasOpenSend(refund) && refund.providerId && (await fetchExisting(services, 'refund', refund.providerId));
   const known = seen
     ? (await carryOut(services, await planRefund(services, await rereadRefunded(services, refund), seen))).result
     : await recordRefundsOf(services, refund);
