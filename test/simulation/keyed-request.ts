@@ -85,7 +85,7 @@ export class KeyedRequest {
       const isLate =
         sentAtMs > Math.max(world.healedAtMs, this.service.settingsAreRightAtMs) + ATTEMPT_IS_OVER_AFTER_MS;
       if (isLate && ++lateSends === SENDS_TO_SETTLE) {
-        world.require(this.needsOperator, 'stuck key', () => `${this.name} gets no final response`);
+        world.require(this.providerCannotSay, 'stuck key', () => `${this.name} gets no final response`);
         return undefined;
       }
       await scheduler.sleep(isLate ? 20 * SECOND : this.pauseMs(sends));
@@ -94,9 +94,14 @@ export class KeyedRequest {
   }
 
   /** Only another account knows its own intents. And nothing proves that Stripe will never finish a refund's 500. */
-  get needsOperator() {
+  get providerCannotSay() {
     const { action, objects, service, paymentId, createdAtMs, world } = this;
     if ((service.referee.requestOf(paymentId) ?? this).isElsewhere) return true;
+    if (action === 'cancelPayment') {
+      // Until the bank answers, an earlier attempt's cancel may still void the authorization.
+      const intent = service.stripe.byId.get(service.referee.records.get(paymentId)?.providerId);
+      return intent?.status === 'processing' && intent.capture_method === 'manual';
+    }
     const mayHideServerError = this.hasStoredServerError || world.nowMs > createdAtMs + 22 * HOUR;
     return action === 'createRefund' && objects.length === 0 && mayHideServerError;
   }
