@@ -1,37 +1,19 @@
-import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { functionKeys, idempotent } from '../../lib/idempotency/index.js';
+import { describe, expect, test, vi } from 'vitest';
+import { functionKeys } from '../../lib/idempotency/index.js';
 import { lambdaContext } from '../../lib/testing/index.js';
-import { gate } from '../support/library.js';
-import { memoryStore } from '../support/memory-store.js';
+import { boom, gate } from '../support/library.js';
+import { codeOf, LEASE_MS, useMemoryWork } from '../support/memory-work.js';
 
 // The rare ways in which an attempt ends. These tests order the store's calls by hand, and move the clock.
-const LEASE_MS = 30_000;
 const DAY_MS = 86400_000;
 const ADDRESS = { key: 'key' };
-const boom = () => Promise.reject(new Error('boom'));
 const sleep = (delayMs) => new Promise((resolve) => setTimeout(resolve, delayMs));
 const forever = () => gate().pass();
-const codeOf = (call) => call.catch((error) => error.code ?? error.message);
 let [memory, keys] = [];
-
-beforeEach(() => {
-  vi.useFakeTimers();
-  vi.spyOn(console, 'error').mockImplementation(() => {});
-  memory = memoryStore();
-  keys = functionKeys({ name: 'work', store: memory });
+const wrap = useMemoryWork((store) => {
+  memory = store;
+  keys = functionKeys({ name: 'work', store });
 });
-afterEach(() => {
-  vi.useRealTimers();
-  vi.restoreAllMocks();
-});
-
-/** `work` on the memory store, some of whose members `changes` replaces. */
-function wrap(work, changes = {}, options = {}) {
-  const runs = [];
-  const counted = (_input, operation) => work(operation, runs.push(operation));
-  const wrapped = idempotent(counted, { name: 'work', key: () => 'key', store: { ...memory, ...changes }, ...options });
-  return Object.assign(wrapped, { runs });
-}
 
 /** Starts a call, and lets it run until it waits for the clock or for a gate. */
 async function start(work, context) {

@@ -1,33 +1,15 @@
-import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { encryptedStore, idempotent } from '../../lib/idempotency/index.js';
-import { gate } from '../support/library.js';
-import { memoryStore } from '../support/memory-store.js';
+import { describe, expect, test, vi } from 'vitest';
+import { encryptedStore } from '../../lib/idempotency/index.js';
+import { boom, gate } from '../support/library.js';
+import { codeOf, LEASE_MS, useMemoryWork } from '../support/memory-work.js';
 import { ENCRYPTION_KEY } from '../support/store-samples.js';
 
 // These tests order the store's calls by hand, which a real server does not allow.
-const LEASE_MS = 30_000;
 const RENEWAL_MS = LEASE_MS / 3;
-const boom = () => Promise.reject(new Error('boom'));
-const codeOf = (call) => call.catch((error) => error.code ?? error.message);
 let [memory, log] = [];
-
-beforeEach(() => {
-  vi.useFakeTimers();
-  memory = memoryStore();
-  log = vi.spyOn(console, 'error').mockImplementation(() => {});
+const wrap = useMemoryWork((...fresh) => {
+  [memory, log] = fresh;
 });
-afterEach(() => {
-  vi.useRealTimers();
-  vi.restoreAllMocks();
-});
-
-/** `work` on the memory store, some of whose members `changes` replaces. */
-function wrap(work, changes = {}, options = {}) {
-  const runs = [];
-  const counted = (_input, operation) => work(operation, runs.push(operation));
-  const wrapped = idempotent(counted, { name: 'work', key: () => 'key', store: { ...memory, ...changes }, ...options });
-  return Object.assign(wrapped, { runs });
-}
 
 /** A `put` that waits at `hold` before the first record that `matches`. */
 function holding(hold, matches) {

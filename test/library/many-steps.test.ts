@@ -1,14 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { describe, expect, test, vi } from 'vitest';
 import { dynamoDBStore, encryptedStore, functionKeys } from '../../lib/idempotency/index.js';
-import { gate, setClock, useLibrary } from '../support/library.js';
+import { boom, gate, setClock, useLibrary } from '../support/library.js';
 import { memoryStore } from '../support/memory-store.js';
 import { importRelease, RELEASES } from '../support/releases.js';
 import { ENCRYPTION_KEY } from '../support/store-samples.js';
 
 const library = useLibrary();
 const { wrap } = library;
-const boom = () => Promise.reject(new Error('boom'));
 const namesOf = (length) => Array.from({ length }, (_, index) => `item-${index}`);
 const kilobyte = () => randomBytes(750).toString('base64');
 

@@ -1,11 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { functionKeys, httpKeys } from '../../lib/idempotency/index.js';
-import { codeOf, created, gate, replayOf, setClock, useLibrary } from '../support/library.js';
+import { boom, codeOf, created, gate, replayOf, setClock, useLibrary } from '../support/library.js';
 
 const library = useLibrary();
 const { wrap } = library;
 const UNKNOWN = { code: 'idempotency_outcome_unknown', retryable: false, outcome: 'unknown' };
-const boom = () => Promise.reject(new Error('boom'));
 
 /** Reserve, charge, book and e-mail. `calls` has each step's name and key, every time that it ran. */
 function trip(fails = () => false, options = {}) {

@@ -54,6 +54,7 @@ export const replayOf = (response) => ({
   headers: { ...response.headers, 'Idempotent-Replayed': 'true' },
 });
 export const codeOf = (response) => `${response.statusCode} ${JSON.parse(response.body).code}`;
+export const boom = () => Promise.reject(new Error('boom'));
 export const setClock = (nowMs) => vi.spyOn(Date, 'now').mockReturnValue(nowMs);
 
 /** A place where a handler waits until the test lets it go on. */
