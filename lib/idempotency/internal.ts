@@ -11,7 +11,7 @@ export { FORMAT, keyId } from './core/record.js';
 export type { ClientOf } from './core/store.js';
 export { TTL_SECONDS } from './core/times.js';
 export { HTTP_PROBLEMS as KEY_PROBLEMS, type HttpResponse, type ProblemKind, problemResponse } from './http/problem.js';
-export { textOf } from './http/request.js';
+export { splitAt, textOf } from './http/request.js';
 export { statusOf } from './http/response.js';
 export type { Operation } from './stores/dynamodb/defaults.js';
 export { dynamoDBStore } from './stores/dynamodb/dynamodb-store.js';

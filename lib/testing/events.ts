@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { APIGatewayProxyEventV2WithJWTAuthorizer, Context } from 'aws-lambda';
-import type { IdempotencyContext } from '../idempotency/internal.js';
+import { type IdempotencyContext, splitAt } from '../idempotency/internal.js';
 
 /** A Lambda context whose time runs out `timeoutMs` from now. Typed as Middy types a handler's context. */
 export function lambdaContext(timeoutMs = 10_000): IdempotencyContext {
@@ -31,7 +31,7 @@ const HOST = 'api.example';
 /** A complete HTTP API event from a caller whom a JWT authorizer has let through. */
 export function httpEvent(options: HttpEventOptions = {}): APIGatewayProxyEventV2WithJWTAuthorizer {
   const { key, body, method = 'POST', user = 'test' } = options;
-  const [path = '/', query = ''] = options.path?.split(/\?(.*)/s) ?? [];
+  const [path, query] = splitAt('?', options.path ?? '/');
   const parameters = new URLSearchParams(query);
   const routeKey = `${method} ${path}`;
   const domainName = options.headers?.host ?? HOST;

@@ -1,10 +1,10 @@
+import { unicodeEscape } from '../shared/unicode-escape.js';
+
 // Control characters, and those that reverse the direction of text.
 const UNSAFE = /[\p{Cc}\p{Bidi_Control}]/gu;
 
-const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-
 /** A server's or a user's text, unable to move the cursor or to start a line of its own. */
-export const plain = (text: unknown): string => String(text).replace(UNSAFE, escaped);
+export const plain = (text: unknown): string => String(text).replace(UNSAFE, unicodeEscape);
 
 export const printJson = (value: unknown): void => console.log(plain(JSON.stringify(value)));
 

@@ -4,7 +4,7 @@ import { dirname, extname } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { Argument, Option } from '@commander-js/extra-typings';
 import type { DateRange } from '../../shared/date-range.js';
-import { openDeployment, type Target } from '../operator/deployment.js';
+import { openDeployment, stackNameOf, type Target } from '../operator/deployment.js';
 import { movementRows } from '../operator/movements.js';
 import { viewOf } from '../operator/operations.js';
 import { recordsIn } from '../operator/records.js';
@@ -31,12 +31,12 @@ export const command = stackCommand('export')
   )
   .addOption(new Option('--token <token>', 'A bearer token for --url (or set PAYMENTS_TOKEN).').conflicts('stack'))
   .action(async (kind, options) => {
-    const { output, url, token, stack = process.env.PAYMENTS_STACK } = options;
+    const { output, url, token } = options;
     const format = options.format?.toLowerCase() ?? (/\.json$/i.test(output ?? '') ? 'json' : 'csv');
     if (format !== 'csv' && format !== 'json') throw usageError('--format must be csv or json.');
     const range = rangeOf(options);
     // An option counts for more than a variable, and of the two variables the stack does.
-    const usesApi = (url ?? token) !== undefined || (stack === undefined && process.env.PAYMENTS_URL);
+    const usesApi = (url ?? token) !== undefined || (stackNameOf(options) === undefined && process.env.PAYMENTS_URL);
     const entries = usesApi ? fromApi(options, kind) : fromTable(options, kind, range);
     const formatter = formatterFor(kind, { format, isTerminal: !output && process.stdout.isTTY });
 

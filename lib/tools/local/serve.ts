@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FUNCTION_NAMES, FUNCTIONS, type FunctionName, functionOf } from '../../api/contract/definition.js';
 import { toEnvironment } from '../../api/index.js';
-import type { HttpResponse } from '../../idempotency/internal.js';
+import { type HttpResponse, splitAt } from '../../idempotency/internal.js';
 import { listen } from '../../shared/listen.js';
 import { functionFolder } from '../../shared/package-files.js';
 import { newIdempotencyKey } from '../../shared/timed-key.js';
@@ -65,7 +65,7 @@ async function start(config: LocalConfig, url: string) {
   if (config.mode === 'sandbox') pages.push(...sandboxRoutes(storage));
 
   async function respond(request: IncomingMessage): Promise<HttpResponse> {
-    const [, path = '', query = ''] = /^([^?]*)\??(.*)$/s.exec(request.url ?? '') ?? [];
+    const [path, query] = splitAt('?', request.url ?? '');
     const target = routeOf(request.method, path);
     // The webhook checks a signature, so it may come through a tunnel.
     if (target?.route.scope !== null && !LOCAL_HOST.test(request.headers.host ?? '')) {

@@ -19,10 +19,13 @@ export interface Target {
   readonly region?: string;
 }
 
-export async function openDeployment({ stack: name = process.env.PAYMENTS_STACK, region }: Target) {
+export const stackNameOf = ({ stack }: Target): string | undefined => stack ?? process.env.PAYMENTS_STACK;
+
+export async function openDeployment(target: Target): Promise<Deployment> {
+  const name = stackNameOf(target);
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   // Every client reads it from there, including the one that fetches Stripe's secret.
-  if (region) process.env.AWS_REGION = region;
+  if (target.region) process.env.AWS_REGION = target.region;
   // A shell variable that was never set must not send a command to the local data.
   if (name?.trim() === '') throw new UserError('The name of the stack is empty.');
   const stack = name === undefined ? undefined : await findStack(name.trim());
@@ -51,8 +54,7 @@ async function runtimeOfRunner(): Promise<Runtime> {
 
 /** For a command that needs what only AWS has. */
 export async function openStack(target: Target) {
-  const deployment =
-    (target.stack ?? process.env.PAYMENTS_STACK) === undefined ? undefined : await openDeployment(target);
+  const deployment = stackNameOf(target) === undefined ? undefined : await openDeployment(target);
   if (deployment?.stack) return { ...deployment, stack: deployment.stack };
   throw new UserError('This needs --stack. The local runner prints its own log, and has no dead-letter queue.');
 }

@@ -1,3 +1,4 @@
+import { unicodeEscape } from '../../../shared/unicode-escape.js';
 import type { NewRecord } from '../../core/record.js';
 import type { Put, Row, Taken } from '../../core/store.js';
 import { contentOf, takenBy } from '../content.js';
@@ -17,8 +18,7 @@ export function takenOf(row: Row | undefined): Taken {
 }
 
 /** So that a database of any encoding takes it. */
-export const asciiContentOf = (record: NewRecord): string =>
-  contentOf(record).replace(/[\x7f-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+export const asciiContentOf = (record: NewRecord): string => contentOf(record).replace(/[\x7f-\uffff]/g, unicodeEscape);
 
 export const CLEAN_UP_BATCH = 1000;
 
